@@ -1,0 +1,1 @@
+//! The fleet's traits on Auto Scaling, SQS, CloudWatch and DynamoDB.

@@ -1,0 +1,1 @@
+//! The planner, the look, the sweep and the agent.

@@ -1,0 +1,1 @@
+//! Load, compute and save stages that hold CPUs at a chosen level.

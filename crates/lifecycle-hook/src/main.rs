@@ -1,0 +1,3 @@
+//! The Lambda function that holds a termination until its worker is idle.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The load of a worker fleet, measured from its queue's empty receives.

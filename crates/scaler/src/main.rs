@@ -1,0 +1,3 @@
+//! The Lambda function that sizes fleets.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The fleet's traits in memory, with simulated workers, peer policies and scoring.

@@ -1,0 +1,3 @@
+//! The Lambda function that runs a stage on SQS batches.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The built binaries, tested end to end.
