@@ -1,1 +1,3 @@
 //! The built-in stages: parquet and exec.
+
+pub mod parquet;
