@@ -1,0 +1,772 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: >-
+  penstock sizes SQS worker fleets without killing a task, and converts files in S3 to Parquet.
+
+Metadata:
+  AWS::CloudFormation::Interface:
+    ParameterGroups:
+      - Label: {default: Stack}
+        Parameters: [Parts, Architecture, LogRetentionDays, AlarmTopic]
+      - Label: {default: Scaler}
+        Parameters: [ScalerMemory, StalledAlarmSeconds]
+      - Label: {default: Stage}
+        Parameters:
+          - ExistingInputBucket
+          - InputPrefix
+          - ExistingOutputBucket
+          - OutputPrefix
+          - BucketKey
+          - StageMemory
+          - StageDisk
+          - StageTimeout
+          - StageBatchSize
+          - StageConcurrency
+
+Parameters:
+  Parts:
+    Description: What to deploy. "scaler" sizes and drains fleets; "stage" converts files.
+    Type: String
+    Default: both
+    AllowedValues: [both, scaler, stage]
+  Architecture:
+    Description: The functions' processor. Give `sam build` the same value. arm64 has not been run.
+    Type: String
+    Default: x86_64
+    AllowedValues: [x86_64, arm64]
+  LogRetentionDays:
+    Description: How long logs are kept.
+    Type: Number
+    Default: 30
+    AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1827, 3653]
+  AlarmTopic:
+    Description: The ARN of an SNS topic to tell when an alarm fires or clears. Empty tells nobody.
+    Type: String
+    Default: ""
+    AllowedPattern: ^(arn:[a-z-]+:sns:[a-z0-9-]+:\d{12}:[\w-]+)?$
+    ConstraintDescription: must be empty or the ARN of a standard SNS topic
+
+  ScalerMemory:
+    Description: Memory in MB for the scaler and the hook, which also sets their share of a CPU.
+    Type: Number
+    Default: 128
+    MinValue: 128
+    MaxValue: 10240
+  StalledAlarmSeconds:
+    Description: How long a backlog may stand still before the alarm. Set it above your longest task.
+    Type: Number
+    Default: 1800
+    MinValue: 60
+
+  ExistingInputBucket:
+    Description: Your own bucket to read, with its EventBridge notifications on. Empty makes one.
+    Type: String
+    Default: ""
+    AllowedPattern: ^([a-z0-9][a-z0-9.-]{1,61}[a-z0-9])?$
+    ConstraintDescription: must be empty or a bucket's name, without s3:// or a path
+  InputPrefix:
+    Description: Convert only the keys under this folder, such as raw/. Empty converts all.
+    Type: String
+    Default: ""
+    # Only characters that URL encoding leaves alone, so that S3's filter cannot silently miss.
+    AllowedPattern: ^([\w.-]+/)*$
+    ConstraintDescription: must be empty or end in /, with only letters, digits and _ . - between slashes
+  ExistingOutputBucket:
+    Description: Your own bucket to write. Empty makes one.
+    Type: String
+    Default: ""
+    AllowedPattern: ^([a-z0-9][a-z0-9.-]{1,61}[a-z0-9])?$
+    ConstraintDescription: must be empty or a bucket's name, without s3:// or a path
+  OutputPrefix:
+    Description: The folder to write under, such as parquet/.
+    Type: String
+    Default: ""
+    AllowedPattern: ^([\w.=-]+/)*$
+    ConstraintDescription: must be empty or end in /, with only letters, digits and _ . = - between slashes
+  BucketKey:
+    Description: The ARN of the KMS key that encrypts your own buckets, if you manage one.
+    Type: String
+    Default: ""
+    AllowedPattern: ^(arn:[a-z-]+:kms:[a-z0-9-]+:\d{12}:key/[\w-]+)?$
+    ConstraintDescription: must be empty or the ARN of a KMS key, not of an alias
+  StageMemory:
+    Description: Memory in MB for the stage. Each 1,769 MB adds a compute thread.
+    Type: Number
+    Default: 1769
+    MinValue: 512
+    MaxValue: 10240
+  StageDisk:
+    Description: Disk in MB for the inputs and outputs that outgrow memory.
+    Type: Number
+    Default: 10240
+    MinValue: 512
+    MaxValue: 10240
+  StageTimeout:
+    Description: Seconds that one batch may take. A failed file is tried again after six times this.
+    Type: String
+    Default: "300"
+    AllowedValues: ["60", "300", "900"]
+  StageBatchSize:
+    Description: The most files in one batch. Lower it if files take minutes each.
+    Type: Number
+    Default: 10
+    MinValue: 1
+    MaxValue: 10
+  StageConcurrency:
+    Description: The most batches at once. Keep it below the account's Lambda quota, so the scaler can run.
+    Type: Number
+    Default: 5
+    MinValue: 2
+    MaxValue: 1000
+
+Rules:
+  OutputIsNotInput:
+    RuleCondition: !And
+      - !Equals [!Ref ExistingInputBucket, !Ref ExistingOutputBucket]
+      - !Not [!Equals [!Ref ExistingInputBucket, ""]]
+      - !Not [!Equals [!Ref InputPrefix, ""]]
+    Assertions:
+      - Assert: !And
+          - !Not [!Equals [!Ref OutputPrefix, ""]]
+          - !Not [!Equals [!Ref OutputPrefix, !Ref InputPrefix]]
+        AssertDescription: >-
+          Output would land under InputPrefix and trigger the stage again.
+          Set OutputPrefix to a folder outside InputPrefix, or use another bucket.
+
+Mappings:
+  # Lambda advises six times the function's timeout, and templates cannot multiply.
+  ByStageTimeout:
+    "60": {Visibility: 360}
+    "300": {Visibility: 1800}
+    "900": {Visibility: 5400}
+
+Conditions:
+  HasScaler: !Not [!Equals [!Ref Parts, stage]]
+  HasStage: !Not [!Equals [!Ref Parts, scaler]]
+  HasAlarmTopic: !Not [!Equals [!Ref AlarmTopic, ""]]
+  HasInputPrefix: !Not [!Equals [!Ref InputPrefix, ""]]
+  HasBucketKey: !Not [!Equals [!Ref BucketKey, ""]]
+  MakesInputBucket: !And [!Condition HasStage, !Equals [!Ref ExistingInputBucket, ""]]
+  WatchesExistingBucket: !And [!Condition HasStage, !Not [!Equals [!Ref ExistingInputBucket, ""]]]
+  MakesOutputBucket: !And [!Condition HasStage, !Equals [!Ref ExistingOutputBucket, ""]]
+
+Globals:
+  Function:
+    Runtime: provided.al2023
+    Handler: bootstrap
+    Architectures: [!Ref Architecture]
+    Environment:
+      Variables:
+        PENSTOCK_STACK: !Ref AWS::StackName
+        # Only read under `sam local`, which passes on no variable that is missing here.
+        PENSTOCK_APPLY: ""
+
+Resources:
+  # ---- Fleets ----
+
+  Table:
+    Type: AWS::DynamoDB::Table
+    Condition: HasScaler
+    Properties:
+      # Named after the stack, so that a group's penstock:stack tag is enough to find it.
+      TableName: !Ref AWS::StackName
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions:
+        - {AttributeName: pk, AttributeType: S}
+        - {AttributeName: sk, AttributeType: S}
+      KeySchema:
+        - {AttributeName: pk, KeyType: HASH}
+        - {AttributeName: sk, KeyType: RANGE}
+
+  Scaler:
+    Type: AWS::Serverless::Function
+    Condition: HasScaler
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: {Binary: scaler}
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-scaler
+      Description: Sizes each tagged Auto Scaling group to its queues.
+      CodeUri: .
+      MemorySize: !Ref ScalerMemory
+      Timeout: 90
+      Role: !GetAtt ScalerRole.Arn
+      LoggingConfig: {LogGroup: !Ref ScalerLogs}
+      Environment:
+        Variables:
+          PENSTOCK_TABLE: !Ref Table
+      # The next tick is a minute away, and a retried one would only compete with it.
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
+      Events:
+        Tick:
+          Type: Schedule
+          Properties:
+            Schedule: rate(1 minute)
+            Input: '{"looks":6}'
+
+  ScalerLogs:
+    Type: AWS::Logs::LogGroup
+    Condition: HasScaler
+    Properties:
+      LogGroupName: !Sub /penstock/${AWS::StackName}/scaler
+      RetentionInDays: !Ref LogRetentionDays
+
+  ScalerRole:
+    Type: AWS::IAM::Role
+    Condition: HasScaler
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+      Policies:
+        - PolicyName: scaler
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: ReadGroupsAndMetrics # IAM cannot narrow these.
+                Effect: Allow
+                Action:
+                  - autoscaling:DescribeAutoScalingGroups
+                  - autoscaling:DescribeLifecycleHooks
+                  - autoscaling:DescribeScalingActivities
+                  - cloudwatch:GetMetricData
+                Resource: "*"
+              - Sid: ResizeTaggedGroups
+                Effect: Allow
+                Action:
+                  - autoscaling:SetDesiredCapacity
+                  - autoscaling:TerminateInstanceInAutoScalingGroup
+                Resource: !Sub arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/*
+                Condition:
+                  StringEquals: {aws:ResourceTag/penstock:stack: !Ref AWS::StackName}
+              - Sid: CountMessages # Any account: a queue elsewhere must also grant this itself.
+                Effect: Allow
+                Action: [sqs:GetQueueAttributes, sqs:GetQueueUrl]
+                Resource: !Sub arn:${AWS::Partition}:sqs:${AWS::Region}:*:*
+              - Sid: KeepState
+                Effect: Allow
+                Action:
+                  - dynamodb:DeleteItem
+                  - dynamodb:GetItem
+                  - dynamodb:PutItem
+                  - dynamodb:Query
+                  - dynamodb:UpdateItem
+                Resource: !GetAtt Table.Arn
+              - Sid: Log
+                Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt ScalerLogs.Arn
+
+  LifecycleHook:
+    Type: AWS::Serverless::Function
+    Condition: HasScaler
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: {Binary: lifecycle-hook}
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-lifecycle-hook
+      Description: Holds each termination until its worker is idle.
+      CodeUri: .
+      MemorySize: !Ref ScalerMemory
+      Timeout: 60
+      Role: !GetAtt LifecycleHookRole.Arn
+      LoggingConfig: {LogGroup: !Ref LifecycleHookLogs}
+      Environment:
+        Variables:
+          PENSTOCK_TABLE: !Ref Table
+      # The sweep does whatever a failed or dropped notification left undone.
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
+      Events:
+        Termination:
+          Type: EventBridgeRule
+          Properties:
+            Pattern:
+              source: [aws.autoscaling]
+              detail-type: [EC2 Instance-terminate Lifecycle Action]
+              detail:
+                LifecycleHookName: [penstock]
+        Sweep:
+          Type: Schedule
+          Properties:
+            Schedule: rate(1 minute)
+            Input: '{"sweep":true}'
+
+  LifecycleHookLogs:
+    Type: AWS::Logs::LogGroup
+    Condition: HasScaler
+    Properties:
+      LogGroupName: !Sub /penstock/${AWS::StackName}/lifecycle-hook
+      RetentionInDays: !Ref LogRetentionDays
+
+  LifecycleHookRole:
+    Type: AWS::IAM::Role
+    Condition: HasScaler
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+      Policies:
+        - PolicyName: lifecycle-hook
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: ReadGroups # IAM cannot narrow this.
+                Effect: Allow
+                Action: [autoscaling:DescribeAutoScalingGroups]
+                Resource: "*"
+              - Sid: AnswerTaggedGroupsHooks
+                Effect: Allow
+                Action:
+                  - autoscaling:CompleteLifecycleAction
+                  - autoscaling:RecordLifecycleActionHeartbeat
+                Resource: !Sub arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/*
+                Condition:
+                  StringEquals: {aws:ResourceTag/penstock:stack: !Ref AWS::StackName}
+              - Sid: CountMessages
+                Effect: Allow
+                Action: [sqs:GetQueueAttributes, sqs:GetQueueUrl]
+                Resource: !Sub arn:${AWS::Partition}:sqs:${AWS::Region}:*:*
+              - Sid: ReadState
+                Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:Query]
+                Resource: !GetAtt Table.Arn
+              - Sid: OrderWorkers
+                Effect: Allow
+                Action: [dynamodb:UpdateItem]
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringLike: {dynamodb:LeadingKeys: ["workers#*"]}
+              - Sid: Log
+                Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt LifecycleHookLogs.Arn
+
+  AgentPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: HasScaler
+    Properties:
+      Description: Lets `penstock agent` find its group, read its order and report.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: FindOwnGroup # IAM cannot narrow this.
+            Effect: Allow
+            Action: [autoscaling:DescribeAutoScalingInstances]
+            Resource: "*"
+          - Sid: ReadOrdersAndReport
+            Effect: Allow
+            Action: [dynamodb:GetItem, dynamodb:UpdateItem]
+            Resource: !GetAtt Table.Arn
+            Condition:
+              ForAllValues:StringLike: {dynamodb:LeadingKeys: ["workers#*"]}
+
+  # ---- The stage ----
+
+  InputBucket:
+    Type: AWS::S3::Bucket
+    Condition: MakesInputBucket
+    # S3 sends a test message as the notification is set, and fails if the queue refuses it.
+    DependsOn: StageQueuePolicy
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      NotificationConfiguration:
+        QueueConfigurations:
+          - Event: s3:ObjectCreated:*
+            Queue: !GetAtt StageQueue.Arn
+            Filter: !If
+              - HasInputPrefix
+              - S3Key: {Rules: [{Name: prefix, Value: !Ref InputPrefix}]}
+              - !Ref AWS::NoValue
+
+  ExistingBucketRule:
+    Type: AWS::Events::Rule
+    Condition: WatchesExistingBucket
+    Properties:
+      Description: Queues each new object of the input bucket for the stage.
+      EventPattern:
+        source: [aws.s3]
+        detail-type: [Object Created]
+        detail:
+          bucket: {name: [!Ref ExistingInputBucket]}
+          object:
+            # Either form keeps the stage's own output away when the two buckets are one.
+            key: !If
+              - HasInputPrefix
+              - [{prefix: !Ref InputPrefix}]
+              - [{anything-but: {suffix: .parquet}}]
+      Targets:
+        - {Id: stage, Arn: !GetAtt StageQueue.Arn}
+
+  OutputBucket:
+    Type: AWS::S3::Bucket
+    Condition: MakesOutputBucket
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      LifecycleConfiguration:
+        Rules:
+          - Id: drop-the-parts-of-interrupted-saves
+            Status: Enabled
+            AbortIncompleteMultipartUpload: {DaysAfterInitiation: 1}
+
+  StageQueue:
+    Type: AWS::SQS::Queue
+    Condition: HasStage
+    Properties:
+      VisibilityTimeout: !FindInMap [ByStageTimeout, !Ref StageTimeout, Visibility]
+      # Half the dead letters' 14 days: a message's age carries over when it moves there.
+      MessageRetentionPeriod: 604800
+      RedrivePolicy:
+        deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn
+        maxReceiveCount: 5
+
+  DeadLetterQueue:
+    Type: AWS::SQS::Queue
+    Condition: HasStage
+    Properties:
+      MessageRetentionPeriod: 1209600
+
+  StageQueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    Condition: HasStage
+    Properties:
+      Queues: [!Ref StageQueue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          # Naming the bucket would be circular. The stage can read no other bucket anyway.
+          - Sid: NotificationsFromThisAccount
+            Effect: Allow
+            Principal: {Service: s3.amazonaws.com}
+            Action: sqs:SendMessage
+            Resource: !GetAtt StageQueue.Arn
+            Condition:
+              StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}
+          - !If
+            - WatchesExistingBucket
+            - Sid: EventsFromTheRule
+              Effect: Allow
+              Principal: {Service: events.amazonaws.com}
+              Action: sqs:SendMessage
+              Resource: !GetAtt StageQueue.Arn
+              Condition:
+                ArnEquals: {aws:SourceArn: !GetAtt ExistingBucketRule.Arn}
+            - !Ref AWS::NoValue
+
+  StageRunner:
+    Type: AWS::Serverless::Function
+    Condition: HasStage
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: {Binary: stage-runner}
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-stage-runner
+      Description: Converts the CSV and JSON Lines files that land in a bucket to Parquet.
+      CodeUri: .
+      MemorySize: !Ref StageMemory
+      EphemeralStorage: {Size: !Ref StageDisk}
+      Timeout: !Ref StageTimeout
+      Role: !GetAtt StageRunnerRole.Arn
+      LoggingConfig: {LogGroup: !Ref StageRunnerLogs}
+      Environment:
+        Variables:
+          PENSTOCK_STAGE: parquet
+          PENSTOCK_OUTPUT: !Sub
+            - s3://${Bucket}/${OutputPrefix}
+            - Bucket: !If [MakesOutputBucket, !Ref OutputBucket, !Ref ExistingOutputBucket]
+      Events:
+        Files:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt StageQueue.Arn
+            BatchSize: !Ref StageBatchSize
+            ScalingConfig: {MaximumConcurrency: !Ref StageConcurrency}
+            # Without this, Lambda deletes the failed messages along with the rest.
+            FunctionResponseTypes: [ReportBatchItemFailures]
+
+  StageRunnerLogs:
+    Type: AWS::Logs::LogGroup
+    Condition: HasStage
+    Properties:
+      LogGroupName: !Sub /penstock/${AWS::StackName}/stage-runner
+      RetentionInDays: !Ref LogRetentionDays
+
+  StageRunnerRole:
+    Type: AWS::IAM::Role
+    Condition: HasStage
+    Metadata:
+      # The linter tries ExistingInputBucket's empty default on the branch that rules it out.
+      cfn-lint: {config: {ignore_checks: [W1031]}}
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+      Policies:
+        - PolicyName: stage-runner
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: TakeMessages
+                Effect: Allow
+                Action: [sqs:DeleteMessage, sqs:GetQueueAttributes, sqs:ReceiveMessage]
+                Resource: !GetAtt StageQueue.Arn
+              - Sid: Load
+                Effect: Allow
+                Action: [s3:GetObject, s3:GetObjectVersion]
+                Resource: !Sub
+                  - arn:${AWS::Partition}:s3:::${Bucket}/${InputPrefix}*
+                  - Bucket: !If [MakesInputBucket, !Ref InputBucket, !Ref ExistingInputBucket]
+              - Sid: TellMissingFromForbidden # Without it, S3 answers 403 for a deleted file.
+                Effect: Allow
+                Action: [s3:ListBucket]
+                Resource: !If
+                  - MakesInputBucket
+                  - !GetAtt InputBucket.Arn
+                  - !Sub arn:${AWS::Partition}:s3:::${ExistingInputBucket}
+              - Sid: Save
+                Effect: Allow
+                Action: [s3:AbortMultipartUpload, s3:PutObject]
+                Resource: !Sub
+                  - arn:${AWS::Partition}:s3:::${Bucket}/${OutputPrefix}*.parquet
+                  - Bucket: !If [MakesOutputBucket, !Ref OutputBucket, !Ref ExistingOutputBucket]
+              - !If
+                - HasBucketKey
+                - Sid: UseTheBucketsKey
+                  Effect: Allow
+                  Action: [kms:Decrypt, kms:GenerateDataKey]
+                  Resource: !Ref BucketKey
+                  Condition:
+                    StringEquals: {kms:ViaService: !Sub "s3.${AWS::Region}.amazonaws.com"}
+                - !Ref AWS::NoValue
+              - Sid: Log
+                Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt StageRunnerLogs.Arn
+
+  # ---- Alarms: docs/alarms.md has a runbook for each ----
+
+  ScalerSilentAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasScaler
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-scaler-silent
+      AlarmDescription: The scaler has not looked for 5 minutes, so no fleet grows or shrinks.
+      Namespace: penstock
+      MetricName: Looks
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 60
+      EvaluationPeriods: 5
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], []]
+
+  FleetErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasScaler
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-fleet-errors
+      AlarmDescription: A fleet has been failing for 10 minutes. `penstock doctor` says which and why.
+      Namespace: penstock
+      MetricName: FleetErrors
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 60
+      EvaluationPeriods: 10
+      DatapointsToAlarm: 8
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], []]
+
+  BacklogStalledAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasScaler
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-backlog-stalled
+      AlarmDescription: Messages are waiting and no worker takes them. See `penstock status`.
+      Namespace: penstock
+      MetricName: StalledSeconds
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: !Ref StalledAlarmSeconds
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], []]
+
+  LaunchesFailingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasScaler
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-launches-failing
+      AlarmDescription: A group cannot launch the instances that its work needs. See `penstock status`.
+      Namespace: penstock
+      MetricName: FailedLaunches
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 3
+      DatapointsToAlarm: 2
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], []]
+
+  DrainCutShortAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasScaler
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-drain-cut-short
+      AlarmDescription: An instance was released at max-drain, so a task may have been killed.
+      Namespace: penstock
+      MetricName: DrainsCutShort
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], []]
+
+  HookFailingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasScaler
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-hook-failing
+      AlarmDescription: The sweep is failing or not running. Busy instances are lost when their hook times out.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref LifecycleHook}]
+      Statistic: Sum
+      Period: 60
+      EvaluationPeriods: 5
+      DatapointsToAlarm: 4
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: breaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], []]
+
+  DeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasStage
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-dead-letters
+      AlarmDescription: A file failed five times and was not converted. The stage's log says why.
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt DeadLetterQueue.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: ignore
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], []]
+
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Properties:
+      # Dashboards are global, and another region may have a stack of the same name.
+      DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
+      DashboardBody: !Join
+        - ""
+        - - '{"widgets": ['
+          - !If
+            - HasScaler
+            - !Sub |
+                {"type": "alarm", "width": 24, "height": 3, "properties": {"title": "Fleets", "alarms": [
+                  "${ScalerSilentAlarm.Arn}", "${FleetErrorsAlarm.Arn}", "${BacklogStalledAlarm.Arn}",
+                  "${LaunchesFailingAlarm.Arn}", "${DrainCutShortAlarm.Arn}", "${HookFailingAlarm.Arn}"]}},
+                {"type": "metric", "width": 8, "height": 6, "properties": {
+                  "title": "Messages waiting", "region": "${AWS::Region}", "stat": "Average", "period": 60, "metrics": [
+                  [{"expression": "SEARCH('{penstock,Stack,Group} Stack=\"${AWS::StackName}\" MetricName=\"Waiting\"', 'Average', 60)"}]]}},
+                {"type": "metric", "width": 8, "height": 6, "properties": {
+                  "title": "Tasks running", "region": "${AWS::Region}", "stat": "Average", "period": 60, "metrics": [
+                  [{"expression": "SEARCH('{penstock,Stack,Group} Stack=\"${AWS::StackName}\" MetricName=\"Running\"', 'Average', 60)"}]]}},
+                {"type": "metric", "width": 8, "height": 6, "properties": {
+                  "title": "Load", "region": "${AWS::Region}", "stat": "Average", "period": 60, "metrics": [
+                  [{"expression": "SEARCH('{penstock,Stack,Group} Stack=\"${AWS::StackName}\" MetricName=\"Load\"', 'Average', 60)"}]]}},
+                {"type": "metric", "width": 8, "height": 6, "properties": {
+                  "title": "Workers, and workers wanted", "region": "${AWS::Region}", "stat": "Average", "period": 60, "metrics": [
+                  [{"expression": "SEARCH('{penstock,Stack,Group} Stack=\"${AWS::StackName}\" MetricName=\"Workers\"', 'Average', 60)"}],
+                  [{"expression": "SEARCH('{penstock,Stack,Group} Stack=\"${AWS::StackName}\" MetricName=\"WantedWorkers\"', 'Average', 60)"}]]}},
+                {"type": "metric", "width": 8, "height": 6, "properties": {
+                  "title": "Seconds that a backlog has not moved", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
+                  ["penstock", "StalledSeconds", "Stack", "${AWS::StackName}"]]}},
+                {"type": "metric", "width": 8, "height": 6, "properties": {
+                  "title": "Looks and faults", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+                  ["penstock", "Looks", "Stack", "${AWS::StackName}"],
+                  ["penstock", "FleetErrors", "Stack", "${AWS::StackName}"],
+                  ["penstock", "FailedLaunches", "Stack", "${AWS::StackName}"],
+                  ["penstock", "DrainsCutShort", "Stack", "${AWS::StackName}"]]}},
+                {"type": "log", "width": 24, "height": 6, "properties": {
+                  "title": "Warnings from the scaler and the hook", "region": "${AWS::Region}", "view": "table",
+                  "query": "SOURCE '${ScalerLogs}' | SOURCE '${LifecycleHookLogs}' | fields @timestamp, @message | filter @message like /WARN|ERROR/ | sort @timestamp desc | limit 20"}}
+            - ""
+          - !If [HasScaler, !If [HasStage, ",", ""], ""]
+          - !If
+            - HasStage
+            - !Sub |
+                {"type": "alarm", "width": 24, "height": 3, "properties": {"title": "Stage", "alarms": [
+                  "${DeadLettersAlarm.Arn}"]}},
+                {"type": "metric", "width": 8, "height": 6, "properties": {
+                  "title": "Files", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+                  ["penstock", "ItemsSaved", "Stack", "${AWS::StackName}"],
+                  ["penstock", "ItemsFailed", "Stack", "${AWS::StackName}"]]}},
+                {"type": "metric", "width": 8, "height": 6, "properties": {
+                  "title": "Messages waiting, and dead letters", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
+                  ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${StageQueue.QueueName}"],
+                  ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${DeadLetterQueue.QueueName}"]]}},
+                {"type": "metric", "width": 8, "height": 6, "properties": {
+                  "title": "Longest batch (ms)", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
+                  ["AWS/Lambda", "Duration", "FunctionName", "${StageRunner}"]]}},
+                {"type": "log", "width": 24, "height": 6, "properties": {
+                  "title": "Warnings from the stage", "region": "${AWS::Region}", "view": "table",
+                  "query": "SOURCE '${StageRunnerLogs}' | fields @timestamp, @message | filter @message like /WARN|ERROR/ | sort @timestamp desc | limit 20"}}
+            - ""
+          - "]}"
+
+Outputs:
+  Table:
+    Condition: HasScaler
+    Description: The table that agents report to (PENSTOCK_TABLE).
+    Value: !Ref Table
+  AgentPolicy:
+    Condition: HasScaler
+    Description: Attach this to the instance role of each fleet that runs the agent.
+    Value: !Ref AgentPolicy
+    Export: {Name: !Sub "${AWS::StackName}-AgentPolicy"}
+  InputBucket:
+    Condition: HasStage
+    Description: Put CSV and JSON Lines files here.
+    Value: !If [MakesInputBucket, !Ref InputBucket, !Ref ExistingInputBucket]
+  OutputBucket:
+    Condition: HasStage
+    Description: Parquet files appear here.
+    Value: !If [MakesOutputBucket, !Ref OutputBucket, !Ref ExistingOutputBucket]
+  StageQueue:
+    Condition: HasStage
+    Description: The URL of the queue of files to convert.
+    Value: !Ref StageQueue
+  DeadLetterQueue:
+    Condition: HasStage
+    Description: The URL of the queue of files that failed five times.
+    Value: !Ref DeadLetterQueue
+  Dashboard:
+    Description: The name of the CloudWatch dashboard.
+    Value: !Ref Dashboard
