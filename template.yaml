@@ -22,6 +22,21 @@ Metadata:
           - StageTimeout
           - StageBatchSize
           - StageConcurrency
+      - Label: {default: Parquet}
+        Parameters:
+          - ParquetSchema
+          - ParquetCompression
+          - ParquetFormat
+          - ParquetEncoding
+          - ParquetDelimiter
+          - ParquetQuote
+          - ParquetHeader
+          - ParquetShortRows
+          - ParquetNullValues
+          - ParquetDecimalMark
+          - ParquetThousandsMark
+          - ParquetDateOrder
+          - ParquetMaxExpandedSize
 
 Parameters:
   Parts:
@@ -118,6 +133,73 @@ Parameters:
     Default: 5
     MinValue: 2
     MaxValue: 1000
+
+  ParquetSchema:
+    Description: Columns and types for every file, as `penstock schema` prints them. Empty infers them from each file.
+    Type: String
+    Default: ""
+  ParquetCompression:
+    Description: The output's compression. Empty is zstd at level 3.
+    Type: String
+    Default: ""
+    AllowedPattern: ^(zstd(:([1-9]|1[0-9]|2[0-2]))?|snappy|none)?$
+    ConstraintDescription: must be empty, zstd, zstd:LEVEL (1 to 22), snappy or none
+  ParquetFormat:
+    Description: Read every file as this, whatever its name. Empty goes by the extension.
+    Type: String
+    Default: ""
+    AllowedValues: ["", csv, tsv, jsonl]
+  ParquetEncoding:
+    Description: The encoding of files without a byte-order mark, such as windows-1252. Empty is utf-8.
+    Type: String
+    Default: ""
+  ParquetDelimiter:
+    Description: What separates fields. Empty finds it from the first rows.
+    Type: String
+    Default: ""
+    AllowedPattern: ^(comma|semicolon|tab|pipe|space|[^A-Za-z0-9"'])?$
+    ConstraintDescription: must be empty, comma, semicolon, tab, pipe, space or one punctuation character
+  ParquetQuote:
+    Description: How fields are quoted. Empty is double.
+    Type: String
+    Default: ""
+    AllowedValues: ["", double, single, backslash, none]
+  ParquetHeader:
+    Description: The number of the line that names the columns. Empty is the first row below any title.
+    Type: String
+    Default: ""
+    AllowedPattern: ^([1-9][0-9]*|none)?$
+    ConstraintDescription: must be empty, a line number from 1, or none
+  ParquetShortRows:
+    Description: What to do with a row that has fewer fields than the header. Empty is fail.
+    Type: String
+    Default: ""
+    AllowedValues: ["", fail, pad]
+  ParquetNullValues:
+    Description: Fields that mean null, such as NA,NULL. An empty field always does.
+    Type: String
+    Default: ""
+  ParquetDecimalMark:
+    Description: The decimal mark. Empty is point, or comma where a file with semicolons proves it.
+    Type: String
+    Default: ""
+    AllowedValues: ["", point, comma]
+  ParquetThousandsMark:
+    Description: What groups digits. Empty leaves grouped numbers as text.
+    Type: String
+    Default: ""
+    AllowedValues: ["", comma, point, space, apostrophe]
+  ParquetDateOrder:
+    Description: How to read 01/02/2026. Empty leaves it as text, unless its column proves the order.
+    Type: String
+    Default: ""
+    AllowedValues: ["", dmy, mdy]
+  ParquetMaxExpandedSize:
+    Description: Fail a file that holds more text than this once decompressed. Empty is 64GiB.
+    Type: String
+    Default: ""
+    AllowedPattern: ^([0-9.]+ ?[A-Za-z]{0,3})?$
+    ConstraintDescription: must be empty or a size, such as 500MB or 2GiB
 
 Rules:
   OutputIsNotInput:
@@ -477,6 +559,19 @@ Resources:
           PENSTOCK_OUTPUT: !Sub
             - s3://${Bucket}/${OutputPrefix}
             - Bucket: !If [MakesOutputBucket, !Ref OutputBucket, !Ref ExistingOutputBucket]
+          PENSTOCK_PARQUET_SCHEMA: !Ref ParquetSchema
+          PENSTOCK_PARQUET_COMPRESSION: !Ref ParquetCompression
+          PENSTOCK_PARQUET_FORMAT: !Ref ParquetFormat
+          PENSTOCK_PARQUET_ENCODING: !Ref ParquetEncoding
+          PENSTOCK_PARQUET_DELIMITER: !Ref ParquetDelimiter
+          PENSTOCK_PARQUET_QUOTE: !Ref ParquetQuote
+          PENSTOCK_PARQUET_HEADER: !Ref ParquetHeader
+          PENSTOCK_PARQUET_SHORT_ROWS: !Ref ParquetShortRows
+          PENSTOCK_PARQUET_NULL_VALUES: !Ref ParquetNullValues
+          PENSTOCK_PARQUET_DECIMAL_MARK: !Ref ParquetDecimalMark
+          PENSTOCK_PARQUET_THOUSANDS_MARK: !Ref ParquetThousandsMark
+          PENSTOCK_PARQUET_DATE_ORDER: !Ref ParquetDateOrder
+          PENSTOCK_PARQUET_MAX_EXPANDED_SIZE: !Ref ParquetMaxExpandedSize
       Events:
         Files:
           Type: SQS
