@@ -1,0 +1,83 @@
+"""Joins a starting worker to the protocol."""
+
+import logging
+import os
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+from celery import bootsteps, signals
+
+from .protocol import Folder, Gate
+from .support import obstacle
+
+logger = logging.getLogger(__name__)
+
+
+def on_worker_init(sender: Any, **_: Any) -> None:
+    """Refuses with `SystemExit`, because Celery logs any other error here and starts anyway."""
+    path = os.environ.get("PENSTOCK_DIR")
+    if not path:
+        return
+    folder = Folder(Path(path).absolute())
+    try:
+        folder.lock()
+        if not folder.claim_status():
+            raise SystemExit(
+                f"penstock-celery: another worker, or a process forked by one, holds "
+                f"{folder.path}/status.lock. One status cannot speak for two workers: run one "
+                "for each instance, and give it several queues with -Q."
+            )
+        folder.remove_status()
+    except OSError as error:
+        raise SystemExit(
+            f"penstock-celery: cannot use PENSTOCK_DIR ({error}). "
+            "It must be the agent's folder, and writable by the worker's user."
+        ) from error
+
+    gate = folder.read_gate(time.time())
+    if reason := obstacle(sender.app):
+        _fall_back(reason, gate)
+    else:
+        _install(sender, folder, gate)
+
+
+def _fall_back(reason: str, gate: Gate) -> None:
+    logger.warning(
+        "penstock-celery cannot report on this worker: %s. It writes no status, so the agent "
+        "will drain the worker with its stop signal.",
+        reason,
+    )
+    if not gate.is_open:
+        logger.warning("penstock's gate is closed, so this worker does not start.")
+        raise SystemExit(0)
+
+
+def _install(worker: Any, folder: Folder, gate: Gate) -> None:
+    # These import Celery's internals, which only now are known to be there.
+    from .monitor import Monitor
+    from .reporter import Reporter
+
+    monitor = Monitor(worker, gate)
+
+    class Penstock(bootsteps.StartStopStep):  # type: ignore[misc]
+        """Started after each connection is made, and stopped when it ends."""
+
+        requires = ("celery.worker.consumer.tasks:Tasks",)
+
+        def start(self, consumer: Any) -> None:
+            monitor.on_connected(consumer)
+
+        def stop(self, consumer: Any) -> None:
+            if consumer.blueprint.state == bootsteps.RUN:
+                monitor.on_connection_lost(consumer)
+            else:
+                monitor.on_stopped()
+
+    def start_reporting(**_: Any) -> None:
+        threading.Thread(target=Reporter(folder, monitor).run, name="penstock", daemon=True).start()
+
+    worker.app.steps["consumer"].add(Penstock)
+    signals.task_received.connect(monitor.on_task_received, weak=False)
+    signals.celeryd_after_setup.connect(start_reporting, weak=False)
