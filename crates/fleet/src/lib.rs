@@ -1,1 +1,56 @@
-//! The planner, the look, the sweep and the agent.
+//! Sizes worker fleets, and lets their workers go without killing a task.
+//!
+//! Three actors share one table: the [`Scaler`] looks at each fleet and applies a [`Plan`], the
+//! [`Sweeper`] holds terminations until their workers are idle, and an [`Agent`] on each instance
+//! turns orders into a gate. They reach the world only through the traits in [`ports`], so the
+//! Lambda functions, the simulator and the demo all run this same code.
+//!
+//! ```
+//! use fleet::{Group, Memory, QueueCounts, Settings, Snapshot, Time, plan};
+//!
+//! let tags = [("penstock:queues", "jobs"), ("penstock:workers", "agent"), ("penstock:slots", "4")];
+//! let group = Group {
+//!     max: 20,
+//!     tags: tags.map(|(key, value)| (key.to_owned(), value.to_owned())).into(),
+//!     ..Group::default()
+//! };
+//! let settings = Settings::of(&group)?;
+//! let counts = QueueCounts { waiting: 7, in_flight: 0 };
+//! let snapshot = Snapshot::new(Time::from_unix(1_767_225_600), group, counts);
+//!
+//! let (plan, _memory) = plan(&settings, Memory::default(), &snapshot);
+//! assert_eq!(plan.figures.wanted_workers, 2);
+//! # Ok::<(), fleet::SettingsError>(())
+//! ```
+
+mod agent;
+mod group;
+mod item;
+mod journal;
+mod look;
+mod plan;
+mod planner;
+pub mod ports;
+mod reason;
+mod settings;
+mod snapshot;
+mod sweep;
+mod time;
+mod worker_files;
+
+pub use agent::{Agent, AgentError, Host, Notice, Sighting, Tick};
+pub use group::{Group, HOOK_NAME, Hook, Instance, InstanceId, Lifecycle};
+pub use item::{Order, OrderKind, Report, Tasks, Token, WorkerItem, WorkerState};
+pub use journal::{Decision, Journal};
+pub use look::{FleetError, FleetLook, Outcome, Scaler};
+pub use plan::{Action, Change, Figures, Plan};
+pub use planner::{Memory, plan};
+pub use reason::Reason;
+pub use settings::{Mode, STACK_TAG, Settings, SettingsError, Workers};
+pub use snapshot::{QueueCounts, QueueMinute, Snapshot};
+pub use sweep::{Drain, DrainStep, Origin, Sweeper, Verdict, Wait, verdict};
+pub use time::Time;
+pub use worker_files::{Gate, Status};
+
+/// The format version that items, worker files and JSON output carry.
+pub const FORMAT_VERSION: u32 = 1;

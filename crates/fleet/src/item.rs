@@ -1,0 +1,226 @@
+//! A worker's item in the table: the scaler's order, and the agent's report and seal.
+
+use crate::{FORMAT_VERSION, InstanceId, Time};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::num::ParseIntError;
+use std::str::FromStr;
+use std::time::Duration;
+
+/// How long a `pause` stands unless it is renewed.
+pub(crate) const PAUSE_TERM: Duration = Duration::from_mins(10);
+
+/// An agent is silent after missing several heartbeats, with room for its clock to be behind.
+const SILENT_AFTER: Duration = Duration::from_mins(4);
+
+/// A random id, written as 16 hex digits. It names an order or a lease's holder.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Token(u64);
+
+impl Token {
+    /// A token that nobody has used before.
+    pub fn fresh(rng: &mut fastrand::Rng) -> Self {
+        Self(rng.u64(..))
+    }
+}
+
+impl fmt::Display for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+impl FromStr for Token {
+    type Err = ParseIntError;
+
+    fn from_str(hex: &str) -> Result<Self, ParseIntError> {
+        u64::from_str_radix(hex, 16).map(Self)
+    }
+}
+
+impl From<Token> for String {
+    fn from(token: Token) -> Self {
+        token.to_string()
+    }
+}
+
+impl TryFrom<String> for Token {
+    type Error = ParseIntError;
+
+    fn try_from(hex: String) -> Result<Self, ParseIntError> {
+        hex.parse()
+    }
+}
+
+/// What a worker is told to do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OrderKind {
+    /// Take work.
+    Open,
+    /// Take nothing new for now.
+    Pause,
+    /// Take nothing new, and seal once idle.
+    Leave,
+}
+
+impl fmt::Display for OrderKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Open => "open",
+            Self::Pause => "pause",
+            Self::Leave => "leave",
+        })
+    }
+}
+
+/// An order, as the functions write it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Order {
+    /// The format version.
+    pub version: u32,
+    /// What to do.
+    pub kind: OrderKind,
+    /// Fresh for every order, so that a seal cannot answer an earlier one.
+    pub id: Token,
+    /// When it was given.
+    pub at: Time,
+    /// When it lapses. Only `pause` does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Time>,
+}
+
+impl Order {
+    /// An order given at `now`.
+    pub fn new(kind: OrderKind, id: Token, now: Time) -> Self {
+        let until = (kind == OrderKind::Pause).then(|| now + PAUSE_TERM);
+        Self {
+            version: FORMAT_VERSION,
+            kind,
+            id,
+            at: now,
+            until,
+        }
+    }
+}
+
+/// What the agent sees of its worker.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WorkerState {
+    /// Nobody holds the worker's lock.
+    Down,
+    /// It has only just been started, and may yet fail.
+    Starting,
+    /// It takes work whenever its gate is open.
+    Running,
+    /// It has had the stop signal, and takes nothing more until it is started again.
+    Stopping,
+    /// Its status is stale or unhealthy. A state that a newer agent reports reads as this too.
+    #[serde(other)]
+    Stuck,
+}
+
+/// A worker's own count of its tasks.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tasks {
+    /// How many it can run at once.
+    pub slots: u32,
+    /// Received, and not yet finished and acknowledged.
+    pub held: u32,
+    /// Finished since the worker started.
+    pub finished: u64,
+    /// The time that those took, added up.
+    pub finished_seconds: f64,
+}
+
+/// An agent's report.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    /// The format version.
+    pub version: u32,
+    /// When it was written, by the instance's clock.
+    pub at: Time,
+    /// The id of the order that the gate shows.
+    pub gate: Option<Token>,
+    /// The worker's state.
+    pub state: WorkerState,
+    /// Its tasks, if it writes a status file.
+    pub tasks: Option<Tasks>,
+    /// When the agent last saw a fresh, healthy status.
+    pub healthy_at: Option<Time>,
+    /// Whether EC2 is about to take the instance back.
+    pub spot_notice: bool,
+}
+
+impl Report {
+    /// Whether it is too old to say anything about the present.
+    pub fn is_stale(&self, now: Time) -> bool {
+        now.since(self.at) > SILENT_AFTER
+    }
+}
+
+/// One instance's item.
+#[derive(Debug, Clone, PartialEq)]
+pub struct WorkerItem {
+    /// The instance.
+    pub instance: InstanceId,
+    /// Its latest order. None means open.
+    pub order: Option<Order>,
+    /// Its agent's latest report.
+    pub report: Option<Report>,
+    /// The id of the `leave` order that its agent sealed. Never cleared.
+    pub seal: Option<Token>,
+    /// Until when some look has the sole right to terminate it.
+    pub claim: Option<Time>,
+    /// When a hook first held it.
+    pub drain_began: Option<Time>,
+}
+
+impl WorkerItem {
+    /// An item with nothing on it, which means the same as no item.
+    pub fn blank(instance: InstanceId) -> Self {
+        Self {
+            instance,
+            order: None,
+            report: None,
+            seal: None,
+            claim: None,
+            drain_began: None,
+        }
+    }
+
+    /// The order in force at `now`.
+    pub fn standing_order(&self, now: Time) -> OrderKind {
+        let in_force = self
+            .order
+            .filter(|order| order.until.is_none_or(|until| now < until));
+        in_force.map_or(OrderKind::Open, |order| order.kind)
+    }
+
+    /// The moment from which `max-drain` counts, if it does.
+    ///
+    /// A worker that shows itself healthy is on the clock only once a hook holds it, so packing
+    /// never cuts a long task short.
+    pub(crate) fn draining_since(&self) -> Option<Time> {
+        let healthy_at = self
+            .report
+            .and_then(|report| report.healthy_at)
+            .unwrap_or_default();
+        let leave = self.order.filter(|order| order.kind == OrderKind::Leave);
+        let unaccounted_since = leave.map(|order| order.at.max(healthy_at));
+        self.drain_began.into_iter().chain(unaccounted_since).min()
+    }
+
+    /// When anyone last wrote to it.
+    pub(crate) fn touched_at(&self) -> Time {
+        let times = [
+            self.order.map(|order| order.at),
+            self.report.map(|report| report.at),
+            self.claim,
+            self.drain_began,
+        ];
+        times.into_iter().flatten().max().unwrap_or_default()
+    }
+}

@@ -1,0 +1,85 @@
+//! What the latest looks saw and did, kept for `penstock status`.
+
+use crate::{Action, Change, Figures, Plan, Time};
+use serde::{Deserialize, Serialize};
+use std::collections::VecDeque;
+
+const DECISIONS_KEPT: usize = 12;
+const REMARKS_KEPT: usize = 8;
+
+/// A fleet's recent past, in words.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Journal {
+    /// When the scaler last looked.
+    pub looked_at: Time,
+    /// What it saw.
+    pub figures: Figures,
+    /// Why the fleet was that size.
+    pub notes: Vec<String>,
+    /// What was wrong, calls that failed included.
+    pub warnings: Vec<String>,
+    /// The latest decisions, oldest first.
+    pub decisions: VecDeque<Decision>,
+}
+
+/// One action with its reason, standing for any like it in the same plan.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Decision {
+    /// When it was made.
+    pub at: Time,
+    /// What and why.
+    pub text: String,
+}
+
+impl Journal {
+    pub(crate) fn record(&mut self, plan: &Plan, errors: &[impl ToString]) {
+        let remarks = |warning| {
+            plan.notes
+                .iter()
+                .filter(move |note| note.is_warning() == warning)
+                .map(ToString::to_string)
+        };
+        self.looked_at = plan.at;
+        self.figures = plan.figures;
+        self.notes = remarks(false).take(REMARKS_KEPT).collect();
+        self.warnings = errors
+            .iter()
+            .map(ToString::to_string)
+            .chain(remarks(true))
+            .take(REMARKS_KEPT)
+            .collect();
+        self.decide(plan.at, "", &plan.actions);
+        self.decide(plan.at, "would ", &plan.withheld);
+    }
+
+    fn decide(&mut self, at: Time, mood: &str, actions: &[Action]) {
+        for alike in actions.chunk_by(|a, b| same_kind(&a.change, &b.change)) {
+            let text = match alike {
+                [
+                    Action {
+                        change: Change::Forget { .. },
+                        ..
+                    },
+                    ..,
+                ]
+                | [] => continue,
+                [only] => format!("{mood}{only}"),
+                [first, rest @ ..] => format!("{mood}{first} (and {} more)", rest.len()),
+            };
+            // A dry run decides the same thing at every look.
+            self.decisions
+                .retain(|earlier| mood.is_empty() || earlier.text != text);
+            self.decisions.push_back(Decision { at, text });
+        }
+        self.decisions
+            .drain(..self.decisions.len().saturating_sub(DECISIONS_KEPT));
+    }
+}
+
+fn same_kind(a: &Change, b: &Change) -> bool {
+    match (a, b) {
+        (Change::Order { order: a, .. }, Change::Order { order: b, .. }) => a == b,
+        _ => std::mem::discriminant(a) == std::mem::discriminant(b),
+    }
+}

@@ -1,0 +1,235 @@
+//! The look: for each fleet, take its lease, observe, plan, and apply.
+
+mod apply;
+mod observe;
+mod release;
+
+pub(crate) use observe::read_counts;
+
+use crate::ports::{Access, CallError, Cloud, Write};
+use crate::{Group, Memory, Plan, Settings, SettingsError, Time, Token, plan};
+use futures::{StreamExt, stream};
+use serde::{Serialize, Serializer};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// How many fleets, or calls for one fleet, are in progress at a time.
+pub(crate) const CALLS_AT_ONCE: usize = 8;
+
+/// Long enough to span the gap between two looks, and short enough that a crash costs few.
+const LEASE_TERM: Duration = Duration::from_secs(30);
+
+/// Something that went wrong for one fleet. As JSON it is its message.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum FleetError {
+    /// Its tags or group cannot be used.
+    #[error(transparent)]
+    Settings(#[from] SettingsError),
+    /// A call failed.
+    #[error(transparent)]
+    Call(#[from] CallError),
+}
+
+impl Serialize for FleetError {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// One look at one fleet.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct FleetLook {
+    /// The group.
+    pub group: String,
+    /// What came of it.
+    #[serde(flatten)]
+    pub outcome: Outcome,
+    /// What failed along the way.
+    pub errors: Vec<FleetError>,
+}
+
+/// How far a look got.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "outcome", content = "plan", rename_all = "snake_case")]
+pub enum Outcome {
+    /// It made this plan, and applied it if it was allowed to.
+    Planned(Box<Plan>),
+    /// Another scaler has the fleet's lease.
+    Leased,
+    /// It could not plan.
+    Failed,
+}
+
+impl FleetLook {
+    /// The plan, if it got that far.
+    pub fn plan(&self) -> Option<&Plan> {
+        match &self.outcome {
+            Outcome::Planned(plan) => Some(plan),
+            Outcome::Leased | Outcome::Failed => None,
+        }
+    }
+}
+
+/// One invocation of the scaler: any number of looks, then [`finish`](Self::finish).
+///
+/// It keeps each fleet's lease and memory from one look to the next, since a memory is the largest
+/// thing that penstock writes.
+#[derive(Debug)]
+pub struct Scaler<'a, C> {
+    cloud: &'a C,
+    stack: &'a str,
+    access: Access,
+    rng: fastrand::Rng,
+    holder: Token,
+    leases: BTreeMap<String, Lease>,
+}
+
+#[derive(Debug)]
+struct Lease {
+    until: Time,
+    memory: Memory,
+}
+
+impl<'a, C: Cloud> Scaler<'a, C> {
+    /// A scaler for one stack. No other actor may have the same `seed`, which makes order ids.
+    pub fn new(cloud: &'a C, stack: &'a str, access: Access, seed: u64) -> Self {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let holder = Token::fresh(&mut rng);
+        Self {
+            cloud,
+            stack,
+            access,
+            rng,
+            holder,
+            leases: BTreeMap::new(),
+        }
+    }
+
+    /// Looks once at every tagged group. One fleet's trouble never stops another.
+    ///
+    /// # Errors
+    /// Only if the fleets cannot be listed.
+    pub async fn look(&mut self) -> Result<Vec<FleetLook>, CallError> {
+        let groups = self.cloud.tagged(self.stack).await?;
+        let visits: Vec<_> = groups
+            .into_iter()
+            .map(|group| (self.leases.remove(&group.name), self.rng.fork(), group))
+            .collect();
+        let visits = visits
+            .into_iter()
+            .map(|(lease, rng, group)| self.visit(group, lease, rng));
+        let visited: Vec<_> = stream::iter(visits).buffered(CALLS_AT_ONCE).collect().await;
+
+        let mut looks = Vec::with_capacity(visited.len());
+        for (look, lease) in visited {
+            self.leases
+                .extend(lease.map(|lease| (look.group.clone(), lease)));
+            looks.push(look);
+        }
+        Ok(looks)
+    }
+
+    /// Saves each fleet's memory, gives up its lease, and returns the calls that failed.
+    pub async fn finish(self) -> Vec<CallError> {
+        let Self { cloud, holder, .. } = self;
+        let held = self
+            .leases
+            .iter()
+            .filter(|(_, lease)| self.access == Access::Apply && cloud.now() < lease.until);
+        let endings = held.map(|(group, lease)| async move {
+            cloud.save_memory(group, &lease.memory).await?;
+            cloud.drop_lease(group, holder).await
+        });
+        let endings: Vec<_> = stream::iter(endings)
+            .buffered(CALLS_AT_ONCE)
+            .collect()
+            .await;
+        endings.into_iter().filter_map(Result::err).collect()
+    }
+
+    async fn visit(
+        &self,
+        group: Group,
+        mut lease: Option<Lease>,
+        rng: fastrand::Rng,
+    ) -> (FleetLook, Option<Lease>) {
+        let name = group.name.clone();
+        let mut errors = Vec::new();
+        let attempt = self
+            .plan_and_apply(group, &mut lease, rng, &mut errors)
+            .await;
+        let mut errors: Vec<_> = errors.into_iter().map(FleetError::from).collect();
+        let outcome = attempt.unwrap_or_else(|error| {
+            errors.push(error);
+            Outcome::Failed
+        });
+        (
+            FleetLook {
+                group: name,
+                outcome,
+                errors,
+            },
+            lease,
+        )
+    }
+
+    async fn plan_and_apply(
+        &self,
+        group: Group,
+        lease: &mut Option<Lease>,
+        rng: fastrand::Rng,
+        errors: &mut Vec<CallError>,
+    ) -> Result<Outcome, FleetError> {
+        let settings = Settings::of(&group)?;
+        self.renew(&group.name, lease).await?;
+        let Some(Lease { memory, until }) = lease else {
+            return Ok(Outcome::Leased);
+        };
+        let snapshot = observe::snapshot(self.cloud, group, &settings, memory, errors).await?;
+        // After a stall the snapshot is old, and another scaler may be in charge.
+        if self.cloud.now() >= *until {
+            return Ok(Outcome::Leased);
+        }
+        let was_quiet = memory.is_quiet(snapshot.now);
+        let (plan, remembered) = plan(&settings, std::mem::take(memory), &snapshot);
+        *memory = remembered;
+
+        if self.access == Access::Apply {
+            // The hook must hear of a change in quiet before it is asked about a termination, and
+            // a crash must not make penstock's own resize look like a person's.
+            if memory.is_quiet(snapshot.now) != was_quiet || apply::resize(&plan).is_some() {
+                errors.extend(
+                    self.cloud
+                        .save_memory(&snapshot.group.name, memory)
+                        .await
+                        .err(),
+                );
+            }
+            errors.extend(apply::apply(self.cloud, &snapshot, &plan, rng).await);
+        }
+        memory.journal.record(&plan, errors);
+        Ok(Outcome::Planned(Box::new(plan)))
+    }
+
+    /// Takes or extends the lease, and leaves `None` if another scaler has it.
+    async fn renew(&self, group: &str, lease: &mut Option<Lease>) -> Result<(), CallError> {
+        let now = self.cloud.now();
+        let until = now + LEASE_TERM;
+        if self.access == Access::Apply
+            && self
+                .cloud
+                .take_lease(group, self.holder, now, until)
+                .await?
+                == Write::Refused
+        {
+            *lease = None;
+            return Ok(());
+        }
+        let memory = match lease.take() {
+            Some(unbroken) if now < unbroken.until => unbroken.memory,
+            _ => self.cloud.memory(group).await?.unwrap_or_default(),
+        };
+        *lease = Some(Lease { until, memory });
+        Ok(())
+    }
+}

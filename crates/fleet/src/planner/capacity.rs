@@ -1,0 +1,122 @@
+//! Decides the group's desired capacity.
+//!
+//! An agent fleet shrinks by releasing sealed workers, so here it only grows, or calls off launches.
+
+use super::Memory;
+use super::pack::Packing;
+use super::roster::{Roster, Standing};
+use super::sizing::Size;
+use crate::{Action, Change, Reason, Settings, Snapshot, Workers};
+
+#[derive(Debug)]
+pub(super) struct Capacity {
+    pub(super) resize: Option<Action>,
+    /// Units that are wanted, and have no instance yet.
+    pub(super) wanted_launches: u32,
+}
+
+pub(super) fn adjust(
+    settings: &Settings,
+    snapshot: &Snapshot,
+    roster: &Roster,
+    size: &Size,
+    packing: &Packing,
+    memory: &Memory,
+    notes: &mut Vec<Reason>,
+) -> Capacity {
+    let group = &snapshot.group;
+    let counted = group.counted();
+    let launches = launches(roster, size, memory, notes);
+    if launches > 0 && counted.saturating_add(launches) > group.max {
+        notes.push(Reason::Maximum { max: group.max });
+    }
+    if matches!(size.launch.reason, Reason::ShortBacklog { .. }) {
+        notes.push(size.launch.reason.clone());
+    }
+    notes.extend(
+        snapshot
+            .launch_failure
+            .clone()
+            .map(|message| Reason::LaunchFailed { message }),
+    );
+
+    let with_launches = counted.saturating_add(launches);
+    let change = if with_launches > group.desired && launches > 0 {
+        Some((with_launches, size.launch.reason.clone()))
+    } else if packing.kept_units > group.desired && size.keep.amount > 0 {
+        // Someone lowered it, and the group is about to terminate workers that are needed.
+        Some((counted, size.keep.reason.clone()))
+    } else if !size.may_shrink {
+        None
+    } else if settings.workers == Workers::Plain {
+        shrink_plain(snapshot, packing.kept_units + launches, memory, notes)
+    } else {
+        // If a launch lands meanwhile, the group picks a victim, which only the hook makes safe.
+        let can_call_off =
+            memory.launches_overdue(snapshot.now) && (snapshot.hooked || counted == 0);
+        (can_call_off && with_launches < group.desired)
+            .then_some((with_launches, Reason::LaunchesUnneeded))
+    };
+
+    let floor = u32::try_from(size.floor.amount).unwrap_or(u32::MAX);
+    let resize = change.and_then(|(to, reason)| {
+        let to = to
+            .max(floor.min(group.desired))
+            .max(group.min)
+            .min(group.max);
+        (to != group.desired).then(|| {
+            Change::Resize {
+                from: group.desired,
+                to,
+            }
+            .because(reason)
+        })
+    });
+    Capacity {
+        resize,
+        wanted_launches: launches.min(group.max.saturating_sub(counted)),
+    }
+}
+
+/// The units to launch, beyond the instances that exist.
+fn launches(roster: &Roster, size: &Size, memory: &Memory, notes: &mut Vec<Reason>) -> u32 {
+    let booting = roster.slots(Standing::Booting);
+    let short = size
+        .launch
+        .amount
+        .saturating_sub(roster.slots(Standing::Ready) + booting);
+    let units = u32::try_from(short.div_ceil(roster.unit_slots.into())).unwrap_or(u32::MAX);
+    let failures = memory.boots.failures();
+    if failures == 0 || units == 0 {
+        return units;
+    }
+    notes.push(Reason::LaunchingWarily { failures });
+    u32::from(booting == 0)
+}
+
+fn shrink_plain(
+    snapshot: &Snapshot,
+    wanted: u32,
+    memory: &Memory,
+    notes: &mut Vec<Reason>,
+) -> Option<(u32, Reason)> {
+    let group = &snapshot.group;
+    if wanted.max(group.min) >= group.desired {
+        return None;
+    }
+    let empty_for = memory.activity.empty_for(snapshot.now);
+    if memory.is_quiet(snapshot.now) {
+        return Some((
+            wanted,
+            Reason::Quiet {
+                for_s: empty_for.as_secs(),
+            },
+        ));
+    }
+    // With no instance there is no load to wait for, and no task to lose.
+    if group.counted() == 0 && memory.launches_overdue(snapshot.now) {
+        return Some((wanted, Reason::LaunchesUnneeded));
+    }
+    notes.push(Reason::NotQuiet);
+    None
+}

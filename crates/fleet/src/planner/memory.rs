@@ -1,0 +1,128 @@
+//! What a fleet remembers from look to look.
+
+use super::activity::Activity;
+use super::boots::Boots;
+use super::by_hand::ByHand;
+use super::polling::{self, Polling};
+use super::roster::Roster;
+use super::spares::Spares;
+use super::task_length::TaskLength;
+use crate::{FORMAT_VERSION, Journal, Reason, Settings, Snapshot, Time};
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+/// Looks further apart than this have not watched the time between them.
+const LONGEST_WATCHED_GAP: Duration = Duration::from_secs(90);
+
+/// Auto Scaling normally creates an instance within 20 s of being asked.
+const LAUNCH_OVERDUE_AFTER: Duration = Duration::from_mins(1);
+
+/// What a fleet has learned. It fits in one table item, and losing it only costs relearning.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    version: u32,
+    /// What the latest looks saw and did.
+    pub journal: Journal,
+    looked_at: Time,
+    /// Whether the latest look passed a plain fleet's test for shrinking.
+    quiet: bool,
+    /// Slots per unit of capacity, as workers last reported them.
+    pub(super) slots: Option<u32>,
+    unfilled_since: Option<Time>,
+    pub(super) activity: Activity,
+    pub(super) boots: Boots,
+    pub(super) by_hand: ByHand,
+    pub(super) polling: Polling,
+    pub(super) spares: Spares,
+    pub(super) task_length: TaskLength,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self {
+            version: FORMAT_VERSION,
+            journal: Journal::default(),
+            looked_at: Time::default(),
+            quiet: false,
+            slots: None,
+            unfilled_since: None,
+            activity: Activity::default(),
+            boots: Boots::default(),
+            by_hand: ByHand::default(),
+            polling: Polling::default(),
+            spares: Spares::default(),
+            task_length: TaskLength::default(),
+        }
+    }
+}
+
+impl Memory {
+    /// A memory that knows only a load measured at `now`, for planning from figures alone.
+    pub fn with_load(load: Option<f64>, workers: f64, now: Time) -> Self {
+        Self {
+            polling: Polling::measured(load, workers, now),
+            ..Self::default()
+        }
+    }
+
+    /// Whether a recent look found minutes with no message, and load near 0.
+    pub fn is_quiet(&self, now: Time) -> bool {
+        self.quiet && now.since(self.looked_at) <= LONGEST_WATCHED_GAP
+    }
+
+    /// The span of CloudWatch minutes to read, if a read is due.
+    pub(crate) fn minutes_wanted(&self, now: Time) -> Option<(Time, Time)> {
+        self.polling.minutes_wanted(now)
+    }
+
+    pub(crate) fn launches_overdue(&self, now: Time) -> bool {
+        self.unfilled_since
+            .is_some_and(|since| now.since(since) >= LAUNCH_OVERDUE_AFTER)
+    }
+
+    /// Takes in a snapshot, and corrects the roster with what only memory knows.
+    pub(super) fn learn(
+        &mut self,
+        settings: &Settings,
+        snapshot: &Snapshot,
+        roster: &mut Roster,
+        notes: &mut Vec<Reason>,
+    ) {
+        let now = snapshot.now;
+        let watched = Some(now.since(self.looked_at)).filter(|gap| *gap <= LONGEST_WATCHED_GAP);
+        self.looked_at = now;
+        self.slots = roster.reported_unit_slots.or(self.slots);
+        self.unfilled_since =
+            (snapshot.group.unfilled() > 0).then(|| self.unfilled_since.unwrap_or(now));
+
+        self.boots.observe(roster, notes);
+        self.by_hand.observe(settings.mode, snapshot, watched);
+        let deleted = self
+            .polling
+            .observe(settings, snapshot, roster, self.activity.empty_since());
+        let finished = self.task_length.count_finished(snapshot, roster, deleted);
+        self.activity.observe(snapshot, watched, finished);
+        roster.estimate_unreported(
+            snapshot.counts,
+            self.polling.full_workers(),
+            self.presumed_full(snapshot),
+        );
+        self.task_length.observe(roster, watched, finished);
+
+        let empty_for = self.activity.empty_for(now);
+        self.quiet = empty_for >= polling::QUIET_SPAN && self.polling.is_near_zero();
+        if roster.has_unreported() {
+            notes.extend(self.polling.doubt(empty_for));
+        }
+    }
+
+    /// Whether a backlog proves that workers which don't report are full, rather than still starting.
+    fn presumed_full(&self, snapshot: &Snapshot) -> bool {
+        let now = snapshot.now;
+        // Waiting longer the longer nothing moves keeps a broken image from racing to the maximum.
+        let patience = (self.boots.boot_time() * 5 / 2).max(self.activity.stalled_for(now) / 2);
+        self.activity.backlog_for(now) >= Duration::from_secs(30)
+            && self.by_hand.since_growth(now) >= patience
+    }
+}

@@ -1,0 +1,269 @@
+//! Feeds the load formula: pairs CloudWatch's minutes with the workers that were polling in them.
+
+use super::roster::{Member, Roster};
+use crate::{Lifecycle, QueueMinute, Reason, Settings, Snapshot, Time, Workers};
+use load_metric::{Interval, PollRate};
+use serde::{Deserialize, Serialize};
+use std::collections::VecDeque;
+use std::time::Duration;
+
+const MINUTE: Duration = Duration::from_mins(1);
+const LOAD_MINUTES: usize = 5;
+const QUIET_MINUTES: usize = 3;
+
+/// How long a plain fleet must be seen idle before it shrinks.
+pub(super) const QUIET_SPAN: Duration = Duration::from_mins(QUIET_MINUTES as u64);
+
+/// A minute that ended more recently than this may be only partly counted.
+const SETTLES_IN: Duration = Duration::from_mins(2);
+const MINUTES_KEPT: usize = 13;
+
+/// After this long with an empty queue, workers that drain safely are taken to be idle.
+const PRESUMED_IDLE_AFTER: Duration = Duration::from_mins(15);
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Polling {
+    read_at: Time,
+    /// Recent minutes, oldest first.
+    minutes: VecDeque<Minute>,
+    learned_rate: Option<f64>,
+    rate: f64,
+    load: Option<f64>,
+    /// The mean workers behind `load`.
+    workers: f64,
+    near_zero: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Minute {
+    start: Time,
+    looks: u32,
+    /// Workers with an open gate, added up over the looks.
+    polling: u32,
+    /// Whether every look knew them all to be idle.
+    idle: bool,
+    empty_receives: Option<f64>,
+    deleted: Option<f64>,
+}
+
+impl Polling {
+    pub(super) fn measured(load: Option<f64>, workers: f64, now: Time) -> Self {
+        Self {
+            read_at: now,
+            load,
+            workers,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn load(&self) -> Option<f64> {
+        self.load
+    }
+
+    pub(super) fn rate(&self) -> f64 {
+        self.rate
+    }
+
+    /// The workers that load says were full.
+    pub(super) fn full_workers(&self) -> Option<f64> {
+        if self.near_zero {
+            Some(0.0)
+        } else {
+            self.load
+                .map(|load| (load * self.workers).max(f64::from(load >= 0.5)))
+        }
+    }
+
+    /// Whether the latest minutes show no message finished, and no worker full.
+    pub(super) fn is_near_zero(&self) -> bool {
+        self.near_zero
+    }
+
+    pub(super) fn minutes_wanted(&self, now: Time) -> Option<(Time, Time)> {
+        let to = (now - SETTLES_IN).start_of_minute();
+        (now.start_of_minute() != self.read_at.start_of_minute())
+            .then(|| (to - MINUTE * MINUTES_KEPT as u32, to))
+    }
+
+    /// Why load keeps a fleet up whose queue has long been empty.
+    pub(super) fn doubt(&self, empty_for: Duration) -> Option<Reason> {
+        match self.load {
+            _ if self.near_zero || empty_for < QUIET_SPAN => None,
+            None => Some(Reason::LoadUnknown),
+            Some(load) => {
+                (empty_for >= PRESUMED_IDLE_AFTER).then_some(Reason::LoadWithoutMessages { load })
+            }
+        }
+    }
+
+    /// Returns the deletions in the minutes that are new at this look.
+    pub(super) fn observe(
+        &mut self,
+        settings: &Settings,
+        snapshot: &Snapshot,
+        roster: &Roster,
+        empty_since: Option<Time>,
+    ) -> f64 {
+        let now = snapshot.now;
+        // An early acknowledgement hides a task, but none outlasts max-drain.
+        let presumed_after = if settings.workers == Workers::Plain {
+            settings.max_drain
+        } else {
+            PRESUMED_IDLE_AFTER
+        };
+        let presumed_idle = empty_since.is_some_and(|since| now.since(since) >= presumed_after);
+        let polling = || {
+            roster
+                .members
+                .iter()
+                .filter(|member| polls(settings.workers, member))
+        };
+        let idle = snapshot.counts.is_empty()
+            && polling().all(|member| {
+                if member.reports {
+                    member.held == 0
+                } else {
+                    presumed_idle
+                }
+            });
+        self.record(now, polling().count() as u32, idle);
+
+        let default_rate = PollRate::DEFAULT.per_second() * settings.queues.len() as f64;
+        let mut deleted = 0.0;
+        let due = self.minutes_wanted(now).is_some();
+        if due {
+            self.read_at = now;
+            deleted = self.take_in(&snapshot.minutes);
+            self.learn_rate();
+        }
+        self.rate = settings
+            .poll_rate
+            .map(PollRate::per_second)
+            .or(self.learned_rate)
+            .unwrap_or(default_rate);
+        if due {
+            self.measure(snapshot);
+        }
+        deleted
+    }
+
+    fn record(&mut self, now: Time, polling: u32, idle: bool) {
+        let start = now.start_of_minute();
+        if self
+            .minutes
+            .back()
+            .is_none_or(|minute| minute.start < start)
+        {
+            self.minutes
+                .retain(|minute| start.since(minute.start) < MINUTE * MINUTES_KEPT as u32);
+            self.minutes.push_back(Minute {
+                start,
+                idle: true,
+                ..Minute::default()
+            });
+        }
+        if let Some(minute) = self.minutes.back_mut() {
+            minute.looks += 1;
+            minute.polling += polling;
+            minute.idle &= idle;
+        }
+    }
+
+    fn take_in(&mut self, points: &[QueueMinute]) -> f64 {
+        let mut newly_deleted = 0.0;
+        for minute in &mut self.minutes {
+            if let Some(point) = points.iter().find(|point| point.start == minute.start) {
+                newly_deleted +=
+                    (point.deleted.unwrap_or(0.0) - minute.deleted.unwrap_or(0.0)).max(0.0);
+                (minute.empty_receives, minute.deleted) = (point.empty_receives, point.deleted);
+            }
+        }
+        newly_deleted
+    }
+
+    /// The latest minutes that CloudWatch has counted, newest first.
+    fn counted(&self, most: usize) -> impl Iterator<Item = &Minute> + Clone {
+        self.minutes
+            .iter()
+            .rev()
+            .filter(|minute| minute.empty_receives.is_some())
+            .take(most)
+    }
+
+    fn learn_rate(&mut self) {
+        let window = self.counted(LOAD_MINUTES);
+        // Polls by workers that came or went between looks would skew the rate.
+        let steady = window.clone().all(|minute| {
+            minute.idle && Some(minute.workers()) == window.clone().next().map(Minute::workers)
+        });
+        if steady && window.clone().count() == LOAD_MINUTES {
+            self.learned_rate = PollRate::estimate(&interval(window).0)
+                .map(PollRate::per_second)
+                .or(self.learned_rate);
+        }
+    }
+
+    fn measure(&mut self, snapshot: &Snapshot) {
+        let rate = PollRate::new(self.rate).unwrap_or_default();
+        let waiting = (!snapshot.counts_incomplete).then_some(snapshot.counts.waiting as f64);
+        let none_polling = self
+            .minutes
+            .iter()
+            .rev()
+            .take(LOAD_MINUTES)
+            .all(|minute| minute.polling == 0);
+        let (window, workers) = if none_polling {
+            (Interval::new(MINUTE).workers(0.0), 0.0)
+        } else {
+            interval(self.counted(LOAD_MINUTES))
+        };
+        self.load = load_metric::load(&window.waiting(waiting), rate);
+        self.workers = workers;
+
+        let latest = self.counted(QUIET_MINUTES);
+        let (window, workers) = interval(latest.clone());
+        let watched = latest
+            .filter(|minute| {
+                minute.polling > 0 && minute.deleted.is_none_or(|deleted| deleted == 0.0)
+            })
+            .count();
+        // Half a worker, within what counting a few polls, or a rate that is a little off, can explain.
+        let tolerance = (0.5 / workers).clamp(0.1, 0.25);
+        self.near_zero = watched == QUIET_MINUTES
+            && load_metric::load(&window, rate).is_some_and(|load| load <= tolerance);
+    }
+}
+
+impl Minute {
+    fn workers(&self) -> f64 {
+        f64::from(self.polling) / f64::from(self.looks.max(1))
+    }
+}
+
+/// Joins minutes into one interval, and gives its mean workers. With no minutes, all is unknown.
+fn interval<'a>(minutes: impl Iterator<Item = &'a Minute> + Clone) -> (Interval, f64) {
+    let count = minutes.clone().count() as u32;
+    if count == 0 {
+        return (Interval::new(MINUTE), 0.0);
+    }
+    let workers = minutes.clone().map(Minute::workers).sum::<f64>() / f64::from(count);
+    let empty_receives: Option<f64> = minutes.map(|minute| minute.empty_receives).sum();
+    (
+        Interval::new(MINUTE * count)
+            .workers(workers)
+            .empty_receives(empty_receives),
+        workers,
+    )
+}
+
+fn polls(workers: Workers, member: &Member) -> bool {
+    match workers {
+        // Nothing tells a plain worker that it is terminating.
+        Workers::Plain => {
+            member.instance.state == Lifecycle::InService || member.instance.state.is_draining()
+        }
+        Workers::Agent => member.takes_work(),
+    }
+}

@@ -1,0 +1,172 @@
+//! Why a plan does what it does, in figures and in words.
+
+use crate::InstanceId;
+use crate::time::spoken;
+use serde::{Serialize, Serializer};
+use std::fmt;
+
+/// The reason for an action or for a fleet's size. As JSON it has a `kind`, its figures and a `text`.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(remote = "Self", tag = "kind", rename_all = "snake_case")]
+#[non_exhaustive]
+#[expect(
+    missing_docs,
+    reason = "the Display text below documents each variant and figure"
+)]
+pub enum Reason {
+    Demand {
+        waiting: u64,
+        running: u64,
+    },
+    ShortBacklog {
+        waiting: u64,
+        slots: u64,
+        task_s: u64,
+        boot_s: u64,
+    },
+    LastingBacklog {
+        waiting: u64,
+        for_s: u64,
+    },
+    Spares {
+        slots: u64,
+        hold_s: u64,
+    },
+    Headroom {
+        slots: u64,
+    },
+    Timetable {
+        slots: u64,
+        period_s: u64,
+    },
+    Minimum {
+        min: u32,
+    },
+    Maximum {
+        max: u32,
+    },
+    AddedByHand {
+        capacity: u32,
+        for_s: u64,
+    },
+    Protected,
+    Packing {
+        held: u32,
+    },
+    Surplus {
+        held: Option<u32>,
+    },
+    Quiet {
+        for_s: u64,
+    },
+    NotQuiet,
+    LoadWithoutMessages {
+        load: f64,
+    },
+    LoadUnknown,
+    QueueUnread,
+    LaunchesUnneeded,
+    LaunchFailed {
+        message: String,
+    },
+    Suspended {
+        process: &'static str,
+    },
+    NeverStarted {
+        instance: InstanceId,
+        for_s: u64,
+    },
+    Unresponsive {
+        instance: InstanceId,
+        for_s: u64,
+    },
+    LaunchingWarily {
+        failures: u32,
+    },
+    SpotNotice,
+    Terminating,
+    Sealed,
+    MaxDrain {
+        max_drain_s: u64,
+    },
+    Gone,
+    NotInCharge,
+}
+
+impl Reason {
+    /// Whether an operator should look into it.
+    pub fn is_warning(&self) -> bool {
+        matches!(
+            self,
+            Self::LoadWithoutMessages { .. }
+                | Self::QueueUnread
+                | Self::LaunchFailed { .. }
+                | Self::Suspended { .. }
+                | Self::NeverStarted { .. }
+                | Self::Unresponsive { .. }
+                | Self::LaunchingWarily { .. }
+                | Self::MaxDrain { .. }
+        )
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Demand { waiting, running } => write!(f, "{waiting} waiting and {running} running"),
+            Self::ShortBacklog { waiting, slots, task_s, boot_s } => write!(
+                f,
+                "{waiting} waiting, but tasks take {} and a boot {}, so only {slots} more slots would pay",
+                spoken(*task_s),
+                spoken(*boot_s)
+            ),
+            Self::LastingBacklog { waiting, for_s } => write!(f, "{waiting} waiting, and the queue has not emptied for {}", spoken(*for_s)),
+            Self::Spares { slots, hold_s } => write!(f, "{slots} slots were needed in the last {}, and holding them that long has paid", spoken(*hold_s)),
+            Self::Headroom { slots } => write!(f, "tasks keep arriving, so {slots} slots are kept free"),
+            Self::Timetable { slots, period_s } => write!(f, "work for {slots} slots comes about now, every {}", spoken(*period_s)),
+            Self::Minimum { min } => write!(f, "the group's minimum is {min}"),
+            Self::Maximum { max } => write!(f, "more workers are wanted, but the group's maximum is {max}"),
+            Self::AddedByHand { capacity, for_s } => write!(f, "someone raised capacity to {capacity}, which stays for another {}", spoken(*for_s)),
+            Self::Protected => f.write_str("instances that are protected from scale-in stay"),
+            Self::Packing { held } => write!(f, "it holds {held}, and fuller workers have room for new tasks"),
+            Self::Surplus { held: Some(held @ 1..) } => write!(f, "it is not needed once the {held} that it holds are done"),
+            Self::Surplus { .. } => f.write_str("it is not needed"),
+            Self::Quiet { for_s } => write!(f, "the queue has been empty for {}, and load is near 0", spoken(*for_s)),
+            Self::NotQuiet => f.write_str("a plain fleet shrinks only after minutes with no message and load near 0"),
+            Self::LoadWithoutMessages { load } => write!(
+                f,
+                "the queue has long been empty, yet load is {load:.2}: if the workers are idle, set penstock:poll-rate to their rate"
+            ),
+            Self::LoadUnknown => f.write_str("CloudWatch has no recent empty receives, so workers that don't report count as busy"),
+            Self::QueueUnread => f.write_str("a queue could not be read, so the fleet does not shrink"),
+            Self::LaunchesUnneeded => f.write_str("launches that have not happened are no longer needed"),
+            Self::LaunchFailed { message } => write!(f, "Auto Scaling cannot launch: {message}"),
+            Self::Suspended { process } => write!(f, "the group's {process} process is suspended"),
+            Self::NeverStarted { instance, for_s } => write!(f, "{instance} has not started a worker in {}: check its image and user data", spoken(*for_s)),
+            Self::Unresponsive { instance, for_s } => write!(f, "{instance} has had a silent agent, or a stuck or stopped worker, for {}", spoken(*for_s)),
+            Self::LaunchingWarily { failures } => write!(f, "launches have brought no worker ({failures} in a row), so they go one at a time"),
+            Self::SpotNotice => f.write_str("EC2 is taking it back"),
+            Self::Terminating => f.write_str("the group is terminating it"),
+            Self::Sealed => f.write_str("it is sealed"),
+            Self::MaxDrain { max_drain_s } => write!(f, "it has not sealed within max-drain ({}), and may still hold tasks", spoken(*max_drain_s)),
+            Self::Gone => f.write_str("its instance is gone"),
+            Self::NotInCharge => f.write_str("penstock:mode is not on"),
+        }
+    }
+}
+
+impl Serialize for Reason {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Worded<'a> {
+            #[serde(flatten, serialize_with = "Reason::serialize")]
+            figures: &'a Reason,
+            text: String,
+        }
+        Worded {
+            figures: self,
+            text: self.to_string(),
+        }
+        .serialize(serializer)
+    }
+}

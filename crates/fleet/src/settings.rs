@@ -1,0 +1,354 @@
+//! A fleet's settings, parsed from its group's tags.
+
+use crate::Group;
+use load_metric::PollRate;
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+/// The tag by which a group opts in. Its value is the stack's name.
+pub const STACK_TAG: &str = "penstock:stack";
+
+const MAX_SLOTS: u32 = 10_000;
+const MAX_PRICE: f64 = 1e6;
+const DEFAULT_MAX_DRAIN: Duration = Duration::from_hours(12);
+
+/// What runs on a fleet's instances.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Workers {
+    /// Nothing of penstock's.
+    Plain,
+    /// `penstock agent`.
+    Agent,
+}
+
+/// How much penstock may do to a fleet.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    /// It sizes the fleet.
+    On,
+    /// It says what it would do.
+    DryRun,
+    /// It only drains terminations.
+    Off,
+}
+
+/// A fleet's checked settings.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Settings {
+    /// Its queues, by name or URL.
+    pub queues: Vec<String>,
+    /// What runs on its instances.
+    pub workers: Workers,
+    /// Tasks at once per unit of capacity, until workers report theirs.
+    pub slots: Option<u32>,
+    /// An idle worker's polls, over all its queues, in place of the learned rate.
+    pub poll_rate: Option<PollRate>,
+    /// How many idle workers cost as much as one worker's worth of waiting tasks.
+    pub wait_price: f64,
+    /// How long a leaving worker has to finish.
+    pub max_drain: Duration,
+    /// How much penstock may do.
+    pub mode: Mode,
+}
+
+/// Why a group cannot be a fleet.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum SettingsError {
+    /// A required tag is absent.
+    #[error("the tag {tag} is missing: set it to {expected}")]
+    Missing {
+        /// The tag.
+        tag: &'static str,
+        /// What it takes.
+        expected: &'static str,
+    },
+    /// A tag's value makes no sense.
+    #[error("the tag {tag} is {value:?}: set it to {expected}")]
+    Invalid {
+        /// The tag.
+        tag: &'static str,
+        /// Its value.
+        value: String,
+        /// What it takes.
+        expected: &'static str,
+    },
+    /// A tag looks like penstock's, and is not: probably a misspelling.
+    #[error("the tag {0} is not one of penstock's: use one of {known}", known = KNOWN_TAGS.join(", "))]
+    Unknown(String),
+    /// The warm pool brings instances back.
+    #[error("the warm pool has ReuseOnScaleIn, which would bring sealed workers back: turn it off")]
+    ReuseOnScaleIn,
+    /// Capacity is not counted in instances or weights.
+    #[error("DesiredCapacityType is {0}, which says nothing of slots: set it to units")]
+    CapacityType(String),
+}
+
+/// One tag: its name, what it takes, and how to read that.
+struct Tag<T> {
+    name: &'static str,
+    expected: &'static str,
+    parse: fn(&str) -> Option<T>,
+}
+
+const QUEUES: Tag<Vec<String>> = Tag {
+    name: "penstock:queues",
+    expected: "queue names or URLs, separated by commas or spaces",
+    parse: parse_queues,
+};
+const WORKERS: Tag<Workers> = Tag {
+    name: "penstock:workers",
+    expected: "agent or plain",
+    parse: |text| {
+        one_of(
+            text,
+            &[("agent", Workers::Agent), ("plain", Workers::Plain)],
+        )
+    },
+};
+const SLOTS: Tag<u32> = Tag {
+    name: "penstock:slots",
+    expected: "the number of tasks that a worker runs at once, from 1 to 10000",
+    parse: |text| {
+        text.parse()
+            .ok()
+            .filter(|slots| (1..=MAX_SLOTS).contains(slots))
+    },
+};
+const POLL_RATE: Tag<PollRate> = Tag {
+    name: "penstock:poll-rate",
+    expected: "an idle worker's polls per second, such as 0.1, or a count per time, such as 15/300s",
+    parse: parse_poll_rate,
+};
+const WAIT_PRICE: Tag<f64> = Tag {
+    name: "penstock:wait-price",
+    expected: "a number from 0 to 1000000, such as 4",
+    parse: |text| {
+        text.parse()
+            .ok()
+            .filter(|price| (0.0..=MAX_PRICE).contains(price))
+    },
+};
+const MAX_DRAIN: Tag<Duration> = Tag {
+    name: "penstock:max-drain",
+    expected: "a time with its unit, from 10s to 48h, such as 90m",
+    parse: |text| {
+        let allowed = Duration::from_secs(10)..=Duration::from_hours(48);
+        humantime::parse_duration(&text.to_lowercase())
+            .ok()
+            .filter(|time| allowed.contains(time))
+    },
+};
+const MODE: Tag<Mode> = Tag {
+    name: "penstock:mode",
+    expected: "on, dry-run or off",
+    parse: |text| {
+        one_of(
+            text,
+            &[
+                ("on", Mode::On),
+                ("dry-run", Mode::DryRun),
+                ("off", Mode::Off),
+            ],
+        )
+    },
+};
+const KNOWN_TAGS: [&str; 8] = [
+    STACK_TAG,
+    QUEUES.name,
+    WORKERS.name,
+    SLOTS.name,
+    POLL_RATE.name,
+    WAIT_PRICE.name,
+    MAX_DRAIN.name,
+    MODE.name,
+];
+
+impl<T> Tag<T> {
+    fn optional(&self, group: &Group) -> Result<Option<T>, SettingsError> {
+        let invalid = |value: &String| SettingsError::Invalid {
+            tag: self.name,
+            value: value.clone(),
+            expected: self.expected,
+        };
+        let value = group.tags.get(self.name);
+        value
+            .map(|value| (self.parse)(value.trim()).ok_or_else(|| invalid(value)))
+            .transpose()
+    }
+
+    fn required(&self, group: &Group) -> Result<T, SettingsError> {
+        self.optional(group)?.ok_or(SettingsError::Missing {
+            tag: self.name,
+            expected: self.expected,
+        })
+    }
+}
+
+impl Settings {
+    /// Reads a group's tags.
+    ///
+    /// # Errors
+    /// Names the first tag that is wrong, or the setting of the group that is not supported.
+    pub fn of(group: &Group) -> Result<Self, SettingsError> {
+        if group.reuses_instances {
+            return Err(SettingsError::ReuseOnScaleIn);
+        }
+        if let Some(unit) = group.capacity_type.as_ref().filter(|unit| *unit != "units") {
+            return Err(SettingsError::CapacityType(unit.clone()));
+        }
+        if let Some(misspelt) = group.tags.keys().find(|key| is_unknown(key)) {
+            return Err(SettingsError::Unknown(misspelt.clone()));
+        }
+        Ok(Self {
+            queues: QUEUES.required(group)?,
+            workers: WORKERS.required(group)?,
+            slots: SLOTS.optional(group)?,
+            poll_rate: POLL_RATE.optional(group)?,
+            wait_price: WAIT_PRICE.optional(group)?.unwrap_or(4.0),
+            max_drain: MAX_DRAIN.optional(group)?.unwrap_or(DEFAULT_MAX_DRAIN),
+            mode: MODE.optional(group)?.unwrap_or(Mode::On),
+        })
+    }
+
+    /// What a drain needs of the tags. A bad one must not end a drain, so each falls back to the
+    /// value that waits longest.
+    pub fn for_draining(group: &Group) -> Self {
+        Self {
+            queues: QUEUES.required(group).unwrap_or_default(),
+            workers: WORKERS.required(group).unwrap_or(Workers::Agent),
+            slots: None,
+            poll_rate: None,
+            wait_price: 0.0,
+            max_drain: MAX_DRAIN
+                .optional(group)
+                .map_or(Duration::from_hours(48), |time| {
+                    time.unwrap_or(DEFAULT_MAX_DRAIN)
+                }),
+            mode: Mode::Off,
+        }
+    }
+}
+
+fn is_unknown(key: &str) -> bool {
+    let ours = key
+        .split_once(':')
+        .is_some_and(|(prefix, _)| prefix.trim().eq_ignore_ascii_case("penstock"));
+    ours && !KNOWN_TAGS.contains(&key)
+}
+
+fn one_of<T: Copy>(text: &str, choices: &[(&str, T)]) -> Option<T> {
+    choices
+        .iter()
+        .find(|(name, _)| name.eq_ignore_ascii_case(text))
+        .map(|(_, choice)| *choice)
+}
+
+fn parse_queues(text: &str) -> Option<Vec<String>> {
+    let mut queues: Vec<String> = Vec::new();
+    for queue in text
+        .split([',', ';', ' ', '\t', '\n'])
+        .filter(|queue| !queue.is_empty())
+    {
+        let is_url = queue.starts_with("https://") || queue.starts_with("http://");
+        let queue = if is_url {
+            queue.trim_end_matches('/')
+        } else {
+            queue
+        };
+        let name = if is_url {
+            queue.rsplit('/').next()?
+        } else {
+            queue
+        };
+        let stem = name.strip_suffix(".fifo").unwrap_or(name);
+        if stem.is_empty()
+            || !stem
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+        {
+            return None;
+        }
+        // Counting a queue twice would double the fleet.
+        if !queues.iter().any(|known| known == queue) {
+            queues.push(queue.to_owned());
+        }
+    }
+    (!queues.is_empty()).then_some(queues)
+}
+
+fn parse_poll_rate(text: &str) -> Option<PollRate> {
+    let (polls, span) = text.split_once('/').unwrap_or((text, "1s"));
+    let span = humantime::parse_duration(span.trim()).ok()?;
+    PollRate::new(polls.trim().parse::<f64>().ok()? / span.as_secs_f64())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn group(extra: &[(&str, &str)]) -> Group {
+        let required = [("penstock:queues", "jobs"), ("penstock:workers", "agent")];
+        let tags = required
+            .iter()
+            .chain(extra)
+            .map(|(key, value)| (key.to_string(), value.to_string()));
+        Group {
+            tags: tags.collect(),
+            ..Group::default()
+        }
+    }
+
+    #[test]
+    fn tags_are_read_as_people_type_them() {
+        let settings = Settings::of(&group(&[
+            ("penstock:queues", " a, b.fifo a https://sqs.test/1/c/ "),
+            ("penstock:workers", "Plain"),
+            ("penstock:mode", "DRY-RUN "),
+            ("penstock:max-drain", "90M"),
+            ("penstock:poll-rate", "15 / 300s"),
+        ]))
+        .unwrap();
+        assert_eq!(settings.queues, ["a", "b.fifo", "https://sqs.test/1/c"]);
+        assert_eq!(
+            (settings.workers, settings.mode),
+            (Workers::Plain, Mode::DryRun)
+        );
+        assert_eq!(settings.max_drain, Duration::from_mins(90));
+        assert_eq!(settings.poll_rate, PollRate::new(0.05));
+    }
+
+    #[test]
+    fn a_bad_or_misspelt_tag_is_named() {
+        for (tag, value) in [
+            ("penstock:queues", " , "),
+            ("penstock:queues", "arn:aws:sqs:us-east-1:1:jobs"),
+            ("penstock:workers", "celery"),
+            ("penstock:slots", "0"),
+            ("penstock:poll-rate", "1/0s"),
+            ("penstock:wait-price", "NaN"),
+            ("penstock:max-drain", "12"),
+            ("penstock:max-drain", "49h"),
+            ("penstock:max_drain", "1h"),
+            ("Penstock:Mode", "off"),
+        ] {
+            let error = Settings::of(&group(&[(tag, value)]))
+                .unwrap_err()
+                .to_string();
+            assert!(error.starts_with(&format!("the tag {tag} is")), "{error}");
+        }
+    }
+
+    #[test]
+    fn bad_tags_never_shorten_a_drain() {
+        let settings = Settings::for_draining(&group(&[
+            ("penstock:workers", "plian"),
+            ("penstock:max-drain", "24"),
+        ]));
+        assert_eq!(
+            (settings.workers, settings.max_drain),
+            (Workers::Agent, Duration::from_hours(48))
+        );
+    }
+}

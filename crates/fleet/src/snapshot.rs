@@ -1,0 +1,64 @@
+use crate::{Group, Time, WorkerItem};
+
+/// All that one look learned about one fleet.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Snapshot {
+    /// When the look was made.
+    pub now: Time,
+    /// The group.
+    pub group: Group,
+    /// Its workers' items.
+    pub items: Vec<WorkerItem>,
+    /// The messages in those of its queues that could be read.
+    pub counts: QueueCounts,
+    /// Whether any queue could not be read.
+    pub counts_incomplete: bool,
+    /// CloudWatch's recent minutes, summed over the queues. Empty unless this look read them.
+    pub minutes: Vec<QueueMinute>,
+    /// Why the latest launch failed. Read only while launches are overdue.
+    pub launch_failure: Option<String>,
+    /// Whether the group is known to have its hook. Read only while launches are overdue.
+    pub hooked: bool,
+}
+
+impl Snapshot {
+    /// A snapshot of a group and its queues alone.
+    pub fn new(now: Time, group: Group, counts: QueueCounts) -> Self {
+        Self {
+            now,
+            group,
+            items: Vec::new(),
+            counts,
+            counts_incomplete: false,
+            minutes: Vec::new(),
+            launch_failure: None,
+            hooked: false,
+        }
+    }
+}
+
+/// A queue's messages at this moment.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct QueueCounts {
+    /// Visible.
+    pub waiting: u64,
+    /// Received, and not yet deleted.
+    pub in_flight: u64,
+}
+
+impl QueueCounts {
+    pub(crate) fn is_empty(self) -> bool {
+        self.waiting == 0 && self.in_flight == 0
+    }
+}
+
+/// One minute of a queue's CloudWatch metrics. A missing point is `None`, never zero.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct QueueMinute {
+    /// When the minute began.
+    pub start: Time,
+    /// The sum of `NumberOfEmptyReceives`.
+    pub empty_receives: Option<f64>,
+    /// The sum of `NumberOfMessagesDeleted`.
+    pub deleted: Option<f64>,
+}
