@@ -1,3 +1,97 @@
 //! Sizes SQS worker fleets without killing a task, and runs load/compute/save stages.
 
-fn main() {}
+mod completions;
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+use tracing_subscriber::EnvFilter;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// The SDK logs each step of finding credentials, and warns of what it then returns as an error.
+const DEFAULT_LOG: &str = "info,aws_=error,object_store=warn";
+
+/// What a shell reports for a program that SIGPIPE ended.
+const OUTPUT_CLOSED: u8 = 141;
+
+/// Sizes SQS worker fleets without killing a task, and runs load/compute/save stages
+#[derive(Debug, Parser)]
+#[command(
+    name = "penstock",
+    version,
+    after_help = "\
+Run `penstock COMMAND --help` for examples.
+
+Logs go to standard error. PENSTOCK_LOG sets their level: error, warn, info or debug.
+Exit status: 0 on success, 1 on failure, 2 on a wrong command line."
+)]
+enum Command {
+    Completions(completions::Args),
+}
+
+impl Command {
+    fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Completions(args) => completions::run(args),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let command = Command::parse();
+    start_logging();
+    match command.run() {
+        Ok(code) => code,
+        Err(error) if is_closed_pipe(&error) => ExitCode::from(OUTPUT_CLOSED),
+        Err(error) => {
+            // With standard error closed too, there is nobody left to tell.
+            _ = writeln!(io::stderr(), "error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn start_logging() {
+    let filter = EnvFilter::try_from_env("PENSTOCK_LOG").unwrap_or_else(|_| DEFAULT_LOG.into());
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
+}
+
+/// Whether the reader of our output has gone, as in `penstock status | head`.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let kind = match error.downcast_ref::<serde_json::Error>() {
+        Some(error) => error.io_error_kind(),
+        None => error.downcast_ref().map(io::Error::kind),
+    };
+    kind == Some(io::ErrorKind::BrokenPipe)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn the_command_line_is_consistent() {
+        Command::command().debug_assert();
+    }
+
+    #[test]
+    fn a_closed_pipe_is_told_from_other_failures() {
+        let closed = || io::Error::from(io::ErrorKind::BrokenPipe);
+        assert!(is_closed_pipe(
+            &anyhow::Error::new(closed()).context("cannot print")
+        ));
+        assert!(is_closed_pipe(&serde_json::Error::io(closed()).into()));
+        assert!(!is_closed_pipe(&io::Error::other("disk full").into()));
+    }
+}
