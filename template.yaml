@@ -317,6 +317,7 @@ Resources:
               - Sid: ResizeTaggedGroups
                 Effect: Allow
                 Action:
+                  - autoscaling:CompleteLifecycleAction
                   - autoscaling:SetDesiredCapacity
                   - autoscaling:TerminateInstanceInAutoScalingGroup
                 Resource: !Sub arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/*
