@@ -3,5 +3,12 @@
 /// The most columns, counting every field of nested objects. A spreadsheet holds as many.
 pub(super) const COLUMNS: usize = 16_384;
 
+/// The most bytes in one record: a line, or several when a quoted value holds line breaks.
+pub(super) const RECORD_BYTES: usize = 32 << 20;
+
+/// The most values in one record. A field that an object in a list leaves out counts too,
+/// since it is stored as a null.
+pub(super) const RECORD_VALUES: usize = 16 << 20;
+
 /// The most levels of objects and lists, the record itself included.
 pub(super) const NESTING: usize = 32;

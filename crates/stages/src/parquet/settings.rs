@@ -307,6 +307,15 @@ impl Settings {
         Ok(())
     }
 
+    /// The decimal mark, if it is set or follows from the thousands mark.
+    pub(super) fn known_decimal_mark(&self) -> Option<DecimalMark> {
+        self.decimal_mark.or(match self.thousands_mark {
+            Some(',') => Some(DecimalMark::Point),
+            Some('.') => Some(DecimalMark::Comma),
+            _ => None,
+        })
+    }
+
     fn check_marks(&self) -> Result<(), String> {
         match (self.decimal_mark, self.thousands_mark) {
             (Some(decimal), Some(thousands)) if char::from(decimal as u8) == thousands => {

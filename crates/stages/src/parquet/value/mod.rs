@@ -1,0 +1,46 @@
+//! Reads one value from its text, exactly or not at all.
+
+mod advice;
+mod number;
+mod time;
+
+pub(super) use advice::{Advice, looks_typed};
+pub(super) use number::{Form, Number, non_finite, short_integer};
+pub(super) use time::Moment;
+
+use super::settings::{DateOrder, DecimalMark};
+
+/// How a column spells its numbers and dates.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Notation {
+    /// With none, only numbers that have no mark can be read.
+    pub(super) decimal_mark: Option<DecimalMark>,
+    pub(super) thousands_mark: Option<char>,
+    /// With none, only dates that mean the same in both orders can be read.
+    pub(super) date_order: Option<DateOrder>,
+    /// The schema gives the type, so spellings that would not prove it are read too:
+    /// `+5` or `5.0` as an integer, a date as its midnight.
+    pub(super) declared: bool,
+}
+
+impl Notation {
+    pub(super) fn with_mark(mark: DecimalMark) -> Self {
+        Self {
+            decimal_mark: Some(mark),
+            ..Self::default()
+        }
+    }
+}
+
+pub(super) fn boolean(text: &str) -> Option<bool> {
+    if text.eq_ignore_ascii_case("true") {
+        Some(true)
+    } else {
+        text.eq_ignore_ascii_case("false").then_some(false)
+    }
+}
+
+/// Drops the spaces that align a value in its column.
+pub(super) fn unpadded(text: &str) -> &str {
+    text.trim_matches(' ')
+}
