@@ -3,6 +3,7 @@
 import logging
 import time
 
+from . import health
 from .monitor import Monitor
 from .protocol import UNREADABLE, Folder, Gate, Status
 from .support import versions
@@ -19,13 +20,12 @@ class Reporter:
         self._monitor = monitor
         self._gate: Gate | None = None
         self._written: Status | None = None
-        self._written_at = 0.0
+        self._written_at = time.monotonic()
         self._cannot_write = False
 
     def run(self) -> None:
         while (status := self._monitor.status_under(self._read_gate())) is not None:
-            overdue = time.monotonic() - self._written_at >= HEARTBEAT_SECONDS
-            if status != self._written or overdue:
+            if self._is_due(status):
                 self._write(status)
             time.sleep(LOOK_SECONDS)
         logger.error(
@@ -34,6 +34,13 @@ class Reporter:
             versions(),
         )
         self._folder.remove_status()
+
+    def _is_due(self, status: Status) -> bool:
+        age = time.monotonic() - self._written_at
+        if self._written is None:
+            # A worker that is still connecting is booting, and would be replaced if called sick.
+            return status.healthy or age >= health.GRACE_SECONDS
+        return status != self._written or age >= HEARTBEAT_SECONDS
 
     def _read_gate(self) -> Gate:
         gate = self._folder.read_gate(time.time())

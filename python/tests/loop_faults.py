@@ -1,0 +1,32 @@
+"""Included in a worker, this breaks its main loop when the test creates a file."""
+
+import time
+from functools import wraps
+
+from celery.worker import state
+from kombu.transport.SQS import Channel
+from kombu.utils.compat import detect_environment
+from sample_app import FOLDER
+
+from penstock_celery import health
+
+health.GRACE_SECONDS = 3.0
+
+
+def with_faults(function):
+    @wraps(function)
+    def faulty(*args, **kwargs):
+        if (FOLDER / "disconnect").exists():
+            (FOLDER / "disconnect").unlink()
+            raise ConnectionResetError
+        while (FOLDER / "hang").exists():
+            time.sleep(0.05)
+        return function(*args, **kwargs)
+
+    return faulty
+
+
+if detect_environment() == "gevent":
+    Channel.drain_events = with_faults(Channel.drain_events)
+else:
+    state.maybe_shutdown = with_faults(state.maybe_shutdown)
