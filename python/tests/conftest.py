@@ -16,6 +16,8 @@ def sqs_server(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, log.open("w") as output:
         for name in [name for name in os.environ if name.startswith("AWS_")]:
             patch.delenv(name)
+        # Or each worker would spend seconds compiling Celery and boto3 again.
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         for name, value in {
             "AWS_ACCESS_KEY_ID": "test",
             "AWS_SECRET_ACCESS_KEY": "test",

@@ -6,9 +6,8 @@ from functools import wraps
 from celery.worker import state
 from kombu.transport.SQS import Channel
 from kombu.utils.compat import detect_environment
-from sample_app import FOLDER
-
 from penstock_celery import health
+from sample_app import FOLDER
 
 health.GRACE_SECONDS = 3.0
 
