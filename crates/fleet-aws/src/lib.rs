@@ -1,1 +1,82 @@
-//! The fleet's traits on Auto Scaling, SQS, CloudWatch and DynamoDB.
+//! The [`fleet::ports`] on Auto Scaling, SQS, CloudWatch and DynamoDB.
+//!
+//! ```no_run
+//! use fleet::ports::Groups;
+//! use fleet_aws::Aws;
+//!
+//! # async fn list() -> Result<(), Box<dyn std::error::Error>> {
+//! let aws = Aws::new(&aws_config::load_from_env().await, "penstock")?;
+//! for group in aws.tagged("penstock").await? {
+//!     println!("{}: {} instances", group.name, group.instances.len());
+//! }
+//! # Ok(())
+//! # }
+//! ```
+
+mod attributes;
+mod error;
+pub mod function;
+mod groups;
+mod queues;
+mod table;
+
+pub use queues::queue_name;
+
+use aws_config::SdkConfig;
+use aws_config::timeout::TimeoutConfig;
+use fleet::Time;
+use fleet::ports::Clock;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+/// The SDK's own default is to wait for ever on a peer that accepts and never answers.
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Retries included. A third of a lease, so that one slow call does not cost a look its fleet.
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// One region of one account, and one stack's table. Cheap to clone.
+#[derive(Debug, Clone)]
+pub struct Aws {
+    scaling: aws_sdk_autoscaling::Client,
+    sqs: aws_sdk_sqs::Client,
+    cloudwatch: aws_sdk_cloudwatch::Client,
+    dynamodb: aws_sdk_dynamodb::Client,
+    table: String,
+    /// A name's URL never changes, even if its queue is deleted and made again.
+    queue_urls: Arc<Mutex<HashMap<String, String>>>,
+}
+
+/// The configuration names no region.
+#[derive(Debug, thiserror::Error)]
+#[error("no AWS region is set: set AWS_REGION, or give the profile a region")]
+pub struct NoRegion;
+
+impl Aws {
+    /// Clients on which every call ends within seconds. Makes no call itself.
+    ///
+    /// # Errors
+    /// If `config` has no region.
+    pub fn new(config: &SdkConfig, table: impl Into<String>) -> Result<Self, NoRegion> {
+        config.region().ok_or(NoRegion)?;
+        let timeouts = TimeoutConfig::builder()
+            .operation_attempt_timeout(ATTEMPT_TIMEOUT)
+            .operation_timeout(CALL_TIMEOUT);
+        let config = config.to_builder().timeout_config(timeouts.build()).build();
+        Ok(Self {
+            scaling: aws_sdk_autoscaling::Client::new(&config),
+            sqs: aws_sdk_sqs::Client::new(&config),
+            cloudwatch: aws_sdk_cloudwatch::Client::new(&config),
+            dynamodb: aws_sdk_dynamodb::Client::new(&config),
+            table: table.into(),
+            queue_urls: Arc::default(),
+        })
+    }
+}
+
+impl Clock for Aws {
+    fn now(&self) -> Time {
+        SystemTime::now().into()
+    }
+}

@@ -1,0 +1,171 @@
+//! Turns the SDK's errors into faults that callers tell apart, and messages that name the fix.
+
+// Every service re-exports these same types.
+use aws_sdk_sqs::config::http::HttpResponse;
+use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
+use fleet::ports::{CallError, Fault};
+use std::error::Error;
+use std::iter;
+
+/// A call, and what it is about.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Call<'a> {
+    /// Its IAM action.
+    pub(crate) action: &'static str,
+    /// The name of its group, instance, queue or table.
+    pub(crate) subject: &'a str,
+}
+
+impl<'a> Call<'a> {
+    pub(crate) fn new(action: &'static str, subject: &'a str) -> Self {
+        Self { action, subject }
+    }
+
+    pub(crate) fn failed<E>(self, error: SdkError<E, HttpResponse>) -> CallError
+    where
+        E: ProvideErrorMetadata + Error + 'static,
+    {
+        if let Some(code) = error.code() {
+            return self.refused(code, error.message().unwrap_or_default());
+        }
+        let cause = root_cause(&error);
+        self.error(
+            Fault::Other,
+            match (&error, error.raw_response()) {
+                (_, Some(reply)) => format!("a reply (HTTP {}) made no sense", reply.status()),
+                (SdkError::TimeoutError(_), _) => format!("no answer in time. {CHECK_NETWORK}"),
+                (SdkError::DispatchFailure(failure), _)
+                    if failure.is_io() || failure.is_timeout() =>
+                {
+                    format!("cannot reach the service ({cause}). {CHECK_NETWORK}")
+                }
+                _ if causes(&error).any(|cause| cause.to_string().contains("credentials")) => {
+                    format!("no usable credentials ({cause}). {CHECK_CREDENTIALS}")
+                }
+                _ => cause,
+            },
+        )
+    }
+
+    /// The service answered with this error code.
+    pub(crate) fn refused(self, code: &str, said: &str) -> CallError {
+        let fault = fault(code, said);
+        let said = match said.trim_end_matches('.') {
+            "" => code.to_owned(),
+            said => format!("{code}: {said}"),
+        };
+        let message = match fault {
+            Fault::Denied => format!("the permission {} is missing ({said})", self.action),
+            Fault::Missing if self.action.starts_with("sqs:") => {
+                "no such queue in this account and region: check the tag penstock:queues".into()
+            }
+            Fault::Missing if self.action.starts_with("dynamodb:") => {
+                "no such table in this account and region: check that the stack is deployed here, \
+                 under this name"
+                    .into()
+            }
+            _ if BAD_CREDENTIALS.contains(&code) => format!("{said}. {CHECK_CREDENTIALS}"),
+            _ => said,
+        };
+        self.error(fault, message)
+    }
+
+    pub(crate) fn error(self, fault: Fault, message: impl AsRef<str>) -> CallError {
+        CallError {
+            call: self.action,
+            fault,
+            message: format!("{}: {}", self.subject, message.as_ref()),
+        }
+    }
+}
+
+const CHECK_NETWORK: &str = "Check the network, and AWS_ENDPOINT_URL if it is set";
+const CHECK_CREDENTIALS: &str = "Sign in again, or check the profile, keys or role";
+
+const BAD_CREDENTIALS: [&str; 6] = [
+    "ExpiredToken",
+    "ExpiredTokenException",
+    "InvalidClientTokenId",
+    "InvalidSignatureException",
+    "SignatureDoesNotMatch",
+    "UnrecognizedClientException",
+];
+
+fn fault(code: &str, said: &str) -> Fault {
+    // SQS keeps the prefixed codes of its older protocol.
+    match code.trim_start_matches("AWS.SimpleQueueService.") {
+        "AccessDenied" | "AccessDeniedException" | "Forbidden" => Fault::Denied,
+        "NonExistentQueue" | "QueueDoesNotExist" | "ResourceNotFoundException" => Fault::Missing,
+        "ProvisionedThroughputExceededException"
+        | "RequestLimitExceeded"
+        | "RequestThrottled"
+        | "Throttling"
+        | "ThrottlingException" => Fault::Throttled,
+        // Auto Scaling has one code for all of these.
+        "ValidationError" if said.contains("min size constraint") => Fault::AtMinimum,
+        "ValidationError" if said.contains("No active Lifecycle Action") => Fault::NotHeld,
+        "ValidationError" if said.contains("not found") || said.contains("No managed instance") => {
+            Fault::Missing
+        }
+        _ => Fault::Other,
+    }
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    iter::successors(Some(error), |error| (*error).source())
+}
+
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    causes(error).last().unwrap_or(error).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_answer_is_its_own_kind_of_fault() {
+        for (code, said, expected) in [
+            ("AccessDeniedException", "", Fault::Denied),
+            (
+                "AWS.SimpleQueueService.NonExistentQueue",
+                "",
+                Fault::Missing,
+            ),
+            ("Throttling", "Rate exceeded", Fault::Throttled),
+            ("ResourceContention", "", Fault::Other),
+            ("ScalingActivityInProgress", "", Fault::Other),
+            (
+                "ValidationError",
+                "Terminating instance without replacement will violate group's min size constraint.",
+                Fault::AtMinimum,
+            ),
+            (
+                "ValidationError",
+                "New SetDesiredCapacity value 0 is below min value 1 for the AutoScalingGroup.",
+                Fault::Other,
+            ),
+            (
+                "ValidationError",
+                "No active Lifecycle Action found with instance ID i-1",
+                Fault::NotHeld,
+            ),
+            (
+                "ValidationError",
+                "Instance Id not found - No managed instance found for instance ID: i-1",
+                Fault::Missing,
+            ),
+        ] {
+            assert_eq!(fault(code, said), expected, "{code}: {said}");
+        }
+    }
+
+    #[test]
+    fn a_denial_names_the_permission_and_the_resource() {
+        let error = Call::new("sqs:GetQueueUrl", "jobs").refused("AccessDenied", "");
+        assert_eq!(
+            error.message,
+            "jobs: the permission sqs:GetQueueUrl is missing (AccessDenied)"
+        );
+    }
+}
