@@ -1,1 +1,3 @@
 //! The fleet's traits in memory, with simulated workers, peer policies and scoring.
+
+pub mod cloud;

@@ -1,0 +1,93 @@
+use fleet::ports::{CallError, Fault};
+
+/// A method of the ports.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[expect(
+    missing_docs,
+    reason = "each is documented as a method in fleet::ports"
+)]
+pub enum Call {
+    Tagged,
+    Group,
+    Hook,
+    LaunchFailure,
+    SetDesired,
+    Terminate,
+    Complete,
+    Heartbeat,
+    Counts,
+    Minutes,
+    TakeLease,
+    DropLease,
+    Memory,
+    SaveMemory,
+    Items,
+    Order,
+    Claim,
+    BeginDrain,
+    Forget,
+    Item,
+    Report,
+    Seal,
+}
+
+impl Call {
+    /// Every call.
+    pub const ALL: [Self; 22] = [
+        Self::Tagged,
+        Self::Group,
+        Self::Hook,
+        Self::LaunchFailure,
+        Self::SetDesired,
+        Self::Terminate,
+        Self::Complete,
+        Self::Heartbeat,
+        Self::Counts,
+        Self::Minutes,
+        Self::TakeLease,
+        Self::DropLease,
+        Self::Memory,
+        Self::SaveMemory,
+        Self::Items,
+        Self::Order,
+        Self::Claim,
+        Self::BeginDrain,
+        Self::Forget,
+        Self::Item,
+        Self::Report,
+        Self::Seal,
+    ];
+
+    /// Its IAM action.
+    pub fn action(self) -> &'static str {
+        match self {
+            Self::Tagged | Self::Group => "autoscaling:DescribeAutoScalingGroups",
+            Self::Hook => "autoscaling:DescribeLifecycleHooks",
+            Self::LaunchFailure => "autoscaling:DescribeScalingActivities",
+            Self::SetDesired => "autoscaling:SetDesiredCapacity",
+            Self::Terminate => "autoscaling:TerminateInstanceInAutoScalingGroup",
+            Self::Complete => "autoscaling:CompleteLifecycleAction",
+            Self::Heartbeat => "autoscaling:RecordLifecycleActionHeartbeat",
+            Self::Counts => "sqs:GetQueueAttributes",
+            Self::Minutes => "cloudwatch:GetMetricData",
+            Self::Memory | Self::Item => "dynamodb:GetItem",
+            Self::Items => "dynamodb:Query",
+            Self::SaveMemory => "dynamodb:PutItem",
+            Self::DropLease | Self::Forget => "dynamodb:DeleteItem",
+            Self::TakeLease
+            | Self::Order
+            | Self::Claim
+            | Self::BeginDrain
+            | Self::Report
+            | Self::Seal => "dynamodb:UpdateItem",
+        }
+    }
+
+    pub(crate) fn failed(self, fault: Fault, message: impl ToString) -> CallError {
+        CallError {
+            call: self.action(),
+            fault,
+            message: message.to_string(),
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The fleet's ports in memory, on a clock that the driver advances.
+//!
+//! No call waits or fails by chance, so one poll completes any future.
+//!
+//! ```
+//! use fleet::ports::{Access, Clock};
+//! use fleet::{QueueCounts, Scaler, Time};
+//! use futures::executor::block_on;
+//! use simulator::cloud::{GroupSpec, Happening, MemoryCloud};
+//!
+//! let cloud = MemoryCloud::new(Time::from_unix(1_767_225_600));
+//! cloud.add_group(GroupSpec::fleet("workers", "penstock", "jobs"));
+//! cloud.set_counts("jobs", QueueCounts { waiting: 1, in_flight: 0 });
+//!
+//! block_on(Scaler::new(&cloud, "penstock", Access::Apply, 1).look())?;
+//! assert_eq!(cloud.take_events()[0].what, Happening::Launched);
+//! # Ok::<(), fleet::ports::CallError>(())
+//! ```
+
+mod call;
+mod group;
+mod groups;
+mod queues;
+mod table;
+
+pub use call::Call;
+pub use group::{
+    Ending, Event, GroupSpec, Happening, HookResult, HookSpec, Machine, Refusal, Repeat,
+    ScalingGroup, State,
+};
+
+use fleet::ports::Clock;
+use fleet::{InstanceId, Time};
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+
+/// Auto Scaling groups, queues and the table.
+#[derive(Debug)]
+pub struct MemoryCloud {
+    now: Cell<Time>,
+    groups: RefCell<BTreeMap<String, ScalingGroup>>,
+    queues: RefCell<BTreeMap<String, queues::Queue>>,
+    table: RefCell<BTreeMap<String, table::Partition>>,
+    ordered: RefCell<Vec<InstanceId>>,
+    calls: [Cell<u64>; Call::ALL.len()],
+}
+
+impl MemoryCloud {
+    /// A cloud with nothing in it.
+    pub fn new(now: Time) -> Self {
+        Self {
+            now: now.into(),
+            groups: RefCell::default(),
+            queues: RefCell::default(),
+            table: RefCell::default(),
+            ordered: RefCell::default(),
+            calls: Default::default(),
+        }
+    }
+
+    /// Moves the clock on, and lets each group do what falls due on the way.
+    pub fn advance_to(&self, now: Time) {
+        self.now.set(now);
+        for group in self.groups.borrow_mut().values_mut() {
+            group.advance_to(now);
+        }
+    }
+
+    /// When some group next changes by itself.
+    pub fn next_due(&self) -> Option<Time> {
+        let groups = self.groups.borrow();
+        groups.values().filter_map(ScalingGroup::next_due).min()
+    }
+
+    /// What has happened to instances since the last call, group by group.
+    pub fn take_events(&self) -> Vec<Event> {
+        let mut groups = self.groups.borrow_mut();
+        (groups.values_mut().flat_map(ScalingGroup::take_events)).collect()
+    }
+
+    /// The instances that have had a new order since the last call.
+    pub fn take_ordered(&self) -> Vec<InstanceId> {
+        self.ordered.take()
+    }
+
+    /// How often a call has been made, whether or not it succeeded.
+    pub fn calls(&self, call: Call) -> u64 {
+        self.calls[call as usize].get()
+    }
+
+    fn count(&self, call: Call) {
+        self.calls[call as usize].update(|count| count + 1);
+    }
+}
+
+impl Clock for MemoryCloud {
+    fn now(&self) -> Time {
+        self.now.get()
+    }
+}

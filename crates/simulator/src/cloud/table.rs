@@ -1,0 +1,192 @@
+//! The table's two ports.
+
+use super::{Call, MemoryCloud};
+use fleet::ports::{AgentTable, CallError, Table, Write};
+use fleet::{InstanceId, Memory, Order, Report, Time, Token, WorkerItem};
+use std::collections::BTreeMap;
+
+/// One fleet's rows.
+#[derive(Debug, Default)]
+pub(super) struct Partition {
+    lease: Option<(Token, Time)>,
+    memory: Option<Memory>,
+    items: BTreeMap<InstanceId, WorkerItem>,
+}
+
+impl MemoryCloud {
+    /// A worker's item. This is not counted as a call.
+    pub fn peek_item(&self, group: &str, instance: &InstanceId) -> Option<WorkerItem> {
+        self.table.borrow().get(group)?.items.get(instance).cloned()
+    }
+
+    /// A fleet's saved memory. This is not counted as a call.
+    pub fn peek_memory(&self, group: &str) -> Option<Memory> {
+        self.table.borrow().get(group)?.memory.clone()
+    }
+
+    fn on_table<T>(
+        &self,
+        call: Call,
+        group: &str,
+        act: impl FnOnce(&mut Partition) -> T,
+    ) -> Result<T, CallError> {
+        self.count(call);
+        let mut table = self.table.borrow_mut();
+        Ok(match table.get_mut(group) {
+            Some(partition) => act(partition),
+            None => act(table.entry(group.to_owned()).or_default()),
+        })
+    }
+}
+
+impl Partition {
+    fn item(&mut self, instance: &InstanceId) -> &mut WorkerItem {
+        let entry = self.items.entry(instance.clone());
+        entry.or_insert_with_key(|instance| WorkerItem::blank(instance.clone()))
+    }
+
+    /// A refused write creates no item.
+    fn update_if(
+        &mut self,
+        instance: &InstanceId,
+        condition: impl FnOnce(&WorkerItem) -> bool,
+        change: impl FnOnce(&mut WorkerItem),
+    ) -> Write {
+        let blank = WorkerItem::blank(instance.clone());
+        if !condition(self.items.get(instance).unwrap_or(&blank)) {
+            return Write::Refused;
+        }
+        change(self.item(instance));
+        Write::Made
+    }
+}
+
+impl Table for MemoryCloud {
+    async fn take_lease(
+        &self,
+        group: &str,
+        holder: Token,
+        now: Time,
+        until: Time,
+    ) -> Result<Write, CallError> {
+        self.on_table(Call::TakeLease, group, |Partition { lease, .. }| {
+            if lease.is_some_and(|(other, until)| other != holder && until > now) {
+                return Write::Refused;
+            }
+            *lease = Some((holder, until));
+            Write::Made
+        })
+    }
+
+    async fn drop_lease(&self, group: &str, holder: Token) -> Result<(), CallError> {
+        self.on_table(Call::DropLease, group, |fleet| {
+            fleet.lease.take_if(|(held_by, _)| *held_by == holder);
+        })
+    }
+
+    async fn memory(&self, group: &str) -> Result<Option<Memory>, CallError> {
+        self.on_table(Call::Memory, group, |fleet| fleet.memory.clone())
+    }
+
+    async fn save_memory(&self, group: &str, memory: &Memory) -> Result<(), CallError> {
+        self.on_table(Call::SaveMemory, group, |fleet| {
+            fleet.memory = Some(memory.clone());
+        })
+    }
+
+    async fn items(&self, group: &str) -> Result<Vec<WorkerItem>, CallError> {
+        self.on_table(Call::Items, group, |fleet| {
+            fleet.items.values().cloned().collect()
+        })
+    }
+
+    async fn order(
+        &self,
+        group: &str,
+        instance: &InstanceId,
+        order: Order,
+        replacing: Option<Token>,
+    ) -> Result<Write, CallError> {
+        self.on_table(Call::Order, group, |fleet| {
+            fleet.update_if(
+                instance,
+                |item| item.seal.is_none() && item.order.map(|order| order.id) == replacing,
+                |item| {
+                    item.order = Some(order);
+                    self.ordered.borrow_mut().push(instance.clone());
+                },
+            )
+        })
+    }
+
+    async fn claim(
+        &self,
+        group: &str,
+        instance: &InstanceId,
+        now: Time,
+        until: Time,
+    ) -> Result<Write, CallError> {
+        self.on_table(Call::Claim, group, |fleet| {
+            fleet.update_if(
+                instance,
+                |item| item.claim.is_none_or(|until| until <= now),
+                |item| item.claim = Some(until),
+            )
+        })
+    }
+
+    async fn begin_drain(
+        &self,
+        group: &str,
+        instance: &InstanceId,
+        now: Time,
+    ) -> Result<(), CallError> {
+        self.on_table(Call::BeginDrain, group, |fleet| {
+            fleet.item(instance).drain_began.get_or_insert(now);
+        })
+    }
+
+    async fn forget(&self, group: &str, instance: &InstanceId) -> Result<(), CallError> {
+        self.on_table(Call::Forget, group, |fleet| {
+            fleet.items.remove(instance);
+        })
+    }
+}
+
+impl AgentTable for MemoryCloud {
+    async fn item(
+        &self,
+        group: &str,
+        instance: &InstanceId,
+    ) -> Result<Option<WorkerItem>, CallError> {
+        self.on_table(Call::Item, group, |fleet| {
+            fleet.items.get(instance).cloned()
+        })
+    }
+
+    async fn report(
+        &self,
+        group: &str,
+        instance: &InstanceId,
+        report: Report,
+    ) -> Result<(), CallError> {
+        self.on_table(Call::Report, group, |fleet| {
+            fleet.item(instance).report = Some(report);
+        })
+    }
+
+    async fn seal(
+        &self,
+        group: &str,
+        instance: &InstanceId,
+        order: Token,
+    ) -> Result<Write, CallError> {
+        self.on_table(Call::Seal, group, |fleet| {
+            fleet.update_if(
+                instance,
+                |item| item.order.is_some_and(|standing| standing.id == order),
+                |item| item.seal = Some(order),
+            )
+        })
+    }
+}
