@@ -1,3 +1,6 @@
 //! The fleet's traits in memory, with simulated workers, peer policies and scoring.
 
 pub mod cloud;
+pub mod replay;
+pub mod report;
+pub mod trace;

@@ -1,0 +1,131 @@
+//! Users' files, as they really save them.
+
+use simulator::trace::History;
+
+fn tasks(bytes: impl AsRef<[u8]>) -> Vec<(u32, u32)> {
+    let text = String::from_utf8_lossy(bytes.as_ref());
+    let history =
+        History::from_csv(bytes.as_ref()).unwrap_or_else(|error| panic!("{text}: {error}"));
+    history
+        .trace
+        .tasks()
+        .iter()
+        .map(|task| (task.arrival, task.duration))
+        .collect()
+}
+
+#[test]
+fn every_spelling_of_a_history_gives_the_same_trace() {
+    for text in [
+        "arrival_s,duration_s\n0,90\n50400,1500\n",
+        "duration_s,note,arrival_s\n1500,\"a,\nb\",50400\n90,,0",
+        "\u{feff}Arrival (s);Duration (s);\r\n0;90,2;\r\n;;\r\n50.400;1.499,9;\r\n",
+        "sep=;\nTasks, last week\n\narrival_s;end_s\n0;90\n50\u{a0}400;51\u{a0}900\n",
+        "arrival_s\tduration_s\r0\t9e1\r  \r50400.0\t\"1,500.0\"\r",
+        "arrivalMs | duration (min)\n0 | 1.5\n50400000 | 25\n",
+        "created,elapsed\n1768348800,0:01:30\n1768399200,25m\n",
+        "queued_dttm,start_date,end_date,queue\n\
+         2026-01-14 00:00:00.25+00,2026-01-14 00:03:00+00,2026-01-14 00:04:30+00,a\n\
+         2026-01-14 15:00:00+01,2026-01-14 09:30:00-05:00,2026-01-14T14:55:00Z,a\n",
+        "Start Time,End Time\n1/12/26 12:00:00 PM,1/12/26 12:01:30 PM\n1/13/26 2:00 AM,1/13/26 2:25 AM\n",
+        "started_at,runtime\n12/01/2026 12:00,90\n13/01/2026 02:00,1500\n",
+        "timestamp,duration\n01.02.2026 12:00:00,90\n02.02.2026 02:00:00,1500\n",
+        "Submitted,Duration\n31 Jan 2026 12:00:00 UTC,90\n\"February 1, 2026, 2:00 am\",1500\n",
+    ] {
+        assert_eq!(tasks(text), [(0, 90), (50_400, 1500)], "{text}");
+    }
+}
+
+#[test]
+fn text_in_other_encodings_is_read() {
+    let utf16 = "\u{feff}arrival_s\tduration_s\n5\t7\n"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes);
+    assert_eq!(tasks(utf16.collect::<Vec<_>>()), [(5, 7)]);
+    assert_eq!(tasks(b"dag,arrival_s,duration_s\ncaf\xe9,5,7\n"), [(5, 7)]);
+}
+
+#[test]
+fn tasks_take_a_second_at_least_and_keep_their_order_within_one() {
+    assert_eq!(
+        tasks("arrival_s,duration_s\n9,0\n3,8\n3,0.2\n"),
+        [(3, 8), (3, 1), (9, 1)]
+    );
+}
+
+#[test]
+fn a_file_that_cannot_be_trusted_is_refused_with_the_place_and_the_cause() {
+    for (text, expected) in [
+        ("", "no tasks"),
+        ("arrival_s,duration_s\n,\n", "no tasks"),
+        ("0,90\n5,10\n", "names the columns"),
+        ("arrival_s,size\n0,90\n", "names the columns"),
+        (
+            "start_date,start_time,duration\n",
+            "\"start_date\" and \"start_time\" mean the same",
+        ),
+        (
+            "arrival_s,duration_s\n0,1\n\n\n5,\n",
+            "line 5: \"duration_s\" has \"\", which is empty",
+        ),
+        (
+            "title\r\narrival_s,duration_s\r\n0,1\r\n5,NaN\r\n",
+            "line 4: \"duration_s\" has \"NaN\"",
+        ),
+        (
+            "arrival_s,duration_s\r0,1\r5,1e999\r",
+            "line 3: \"duration_s\" has \"1e999\"",
+        ),
+        (
+            "arrival_s,duration_s\n-5,1\n",
+            "line 2: \"arrival_s\" has \"-5\", which is negative",
+        ),
+        (
+            "arrival_s,end_s\n50,10\n",
+            "line 2: \"end_s\" has \"10\", which is before",
+        ),
+        ("arrival_s,duration_s\n0,12,5\n", "line 2 has 3 cells"),
+        (
+            "arrival_s,duration_s,note\n0,1,\"a\n5,1,b\n",
+            "line 2 opens a quote",
+        ),
+        (
+            "arrival_s;duration_s\n0;1.500\n",
+            "a decimal mark or a thousands mark",
+        ),
+        (
+            "arrival_s,duration_s\n0,\"1,500\"\n",
+            "a decimal mark or a thousands mark",
+        ),
+        ("arrival_s,duration_s\n0,12:30\n", "is not a duration"),
+        ("arrival_s,duration_s\n0,9000000\n", "over 30 days"),
+        (
+            "queued,duration\n01/02/2026 10:00,5\n",
+            "the day or the month first",
+        ),
+        ("queued,duration\n2026-02-30 10:00,5\n", "is not a time"),
+        ("queued,duration\n2026-02-03 10:00 EST,5\n", "is not a time"),
+        ("queued,duration\n2026-02-03,5\n", "is not a time"),
+        (
+            "queued,duration\n2026-02-03 10:00,5\n17,5\n",
+            "line 3: \"queued\" has \"17\", which is not written like",
+        ),
+        (
+            "queued,duration\n46056.4167,5\n46057.5,5\n",
+            "a spreadsheet's day numbers",
+        ),
+        (
+            "queued,duration\n1768348800000,5\n",
+            "end the column's name in _ms",
+        ),
+        (
+            "queued,duration\n2026-02-03 10:00,5\n1970-01-01 00:00,5\n",
+            "line 2 arrives 20487 days after",
+        ),
+    ] {
+        let error = History::from_csv(text.as_bytes())
+            .expect_err(text)
+            .to_string();
+        assert!(error.contains(expected), "{text}: {error}");
+    }
+}

@@ -1,0 +1,127 @@
+//! penstock as a policy.
+
+use simulator::replay::{Outcome, Policy, Scenario, WorkerKind};
+use simulator::trace::{DAY, HOUR, Second, Task, Trace, Workload};
+
+use crate::{run, trace};
+
+fn scenario(worker_kind: WorkerKind) -> Scenario {
+    Scenario {
+        slots: 4,
+        worker_kind,
+        explain: true,
+        ..Scenario::default()
+    }
+}
+
+/// All that had been decided before `cut`.
+fn decided(outcome: &Outcome, cut: Second) -> Vec<String> {
+    let decisions = outcome
+        .decisions
+        .iter()
+        .filter(|decision| decision.at < cut);
+    let workers = outcome.workers.iter().filter(|worker| worker.launch < cut);
+    let tasks = outcome.tasks.iter().filter(|task| task.start < cut);
+    (decisions.map(|decision| format!("{decision:?}")))
+        .chain(workers.map(|worker| {
+            format!(
+                "worker from {} to {}",
+                worker.launch,
+                worker.terminate.min(cut)
+            )
+        }))
+        .chain(tasks.map(|task| format!("task at {} on {}", task.start, task.worker)))
+        .collect()
+}
+
+fn until(trace: &Trace, cut: Second) -> Trace {
+    let tasks = trace.tasks().iter().take_while(|task| task.arrival < cut);
+    Trace::new(tasks.copied().collect()).expect("tasks arrive before the cut")
+}
+
+#[test]
+fn cutting_a_trace_short_changes_no_decision_before_the_cut() {
+    let whole = until(&Workload::BUILT_IN.generate(3), DAY + 6 * HOUR);
+    for kind in WorkerKind::ALL {
+        let full = run(&whole, scenario(kind), Policy::Penstock);
+        // Between two steps of a pipeline, and on the hour, just before one is due.
+        for cut in [2 * HOUR + 40 * 60, DAY + 3 * HOUR] {
+            // One late task keeps the run going up to the cut.
+            let late = Task {
+                arrival: cut + HOUR,
+                duration: 1,
+            };
+            let short = Trace::new([until(&whole, cut).tasks(), &[late]].concat()).unwrap();
+            let short = run(&short, scenario(kind), Policy::Penstock);
+            assert!(short.decisions.len() > 5);
+            assert_eq!(decided(&short, cut), decided(&full, cut), "{kind:?}");
+        }
+    }
+}
+
+#[test]
+fn the_length_of_an_unfinished_task_changes_no_decision() {
+    let with = |length| {
+        let trace = trace(&[(0, 9, 200), (30, 3, length), (600, 6, 100)]);
+        decided(
+            &run(&trace, scenario(WorkerKind::Reporting), Policy::Penstock),
+            3000,
+        )
+    };
+    assert_eq!(with(3000), with(40_000));
+}
+
+#[test]
+fn every_kind_of_fleet_grows_from_zero_and_returns_to_it() {
+    for kind in WorkerKind::ALL {
+        let outcome = run(
+            &trace(&[(0, 16, 1800), (6 * HOUR, 1, 10)]),
+            scenario(kind),
+            Policy::Penstock,
+        );
+        assert_eq!(
+            (outcome.killed, outcome.tasks[0].start),
+            (0, 120),
+            "{kind:?}"
+        );
+        let alive_at = |at| {
+            outcome
+                .workers
+                .iter()
+                .filter(|worker| (worker.launch..worker.terminate).contains(&at))
+                .count()
+        };
+        assert!(alive_at(1500) >= 4, "{kind:?}");
+        assert_eq!(alive_at(3 * HOUR), 0, "{kind:?}");
+    }
+}
+
+#[test]
+fn an_idle_worker_goes_no_sooner_than_the_order_its_last_receive_and_its_seal_allow() {
+    for kind in [WorkerKind::Reporting, WorkerKind::StopSignal] {
+        let outcome = run(
+            &trace(&[(0, 1, 100), (6 * HOUR, 1, 10)]),
+            scenario(kind),
+            Policy::Penstock,
+        );
+        let told = outcome
+            .decisions
+            .iter()
+            .find(|decision| decision.reason.contains("to leave"))
+            .unwrap();
+        // Three delays of 5 s, and then the next look.
+        assert_eq!(outcome.workers[0].terminate, told.at + 20, "{kind:?}");
+
+        let taken_by = |after| {
+            let trace = trace(&[(0, 1, 100), (told.at + after, 1, 500)]);
+            let outcome = run(&trace, scenario(kind), Policy::Penstock);
+            assert_eq!(outcome.killed, 0);
+            (
+                outcome.tasks[1].worker,
+                outcome.tasks[1].start - outcome.tasks[1].arrival,
+            )
+        };
+        assert_eq!(taken_by(10), (0, 0), "{kind:?}");
+        assert_ne!(taken_by(11).1, 0, "{kind:?}");
+    }
+}
