@@ -1,6 +1,7 @@
 //! Sizes SQS worker fleets without killing a task, and runs load/compute/save stages.
 
 mod completions;
+mod run;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -29,12 +30,14 @@ Logs go to standard error. PENSTOCK_LOG sets their level: error, warn, info or d
 Exit status: 0 on success, 1 on failure, 2 on a wrong command line."
 )]
 enum Command {
+    Run(run::Args),
     Completions(completions::Args),
 }
 
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Run(args) => run::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }

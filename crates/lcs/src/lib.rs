@@ -1,1 +1,88 @@
-//! Load, compute and save stages that hold CPUs at a chosen level.
+//! Load, compute and save stages that keep CPUs full, or exactly as full as asked.
+//!
+//! A job that mixes IO and CPU in one function leaves its core idle whenever it waits. Here a
+//! [`Stage`] is three functions, and the [`Engine`] runs each in a loop of its own: loads and saves
+//! on the async runtime, as many at once as the measured latencies call for, and compute on one
+//! thread per core. A message is acknowledged only after its save, and a failure or a panic fails
+//! that message alone.
+//!
+//! ```
+//! use penstock_lcs::{Config, Context, Engine, Failure, Message, Stage};
+//!
+//! struct CountWords;
+//!
+//! impl Stage for CountWords {
+//!     type Item = String;
+//!     type Loaded = String;
+//!     type Computed = usize;
+//!
+//!     async fn load(&self, body: &String, _: &Context) -> Result<String, Failure> {
+//!         Ok(format!("the text that {body} names"))
+//!     }
+//!
+//!     fn compute(&self, _: &String, text: String, _: &Context) -> Result<usize, Failure> {
+//!         Ok(text.split_whitespace().count())
+//!     }
+//!
+//!     async fn save(&self, body: &String, words: usize, _: &Context) -> Result<(), Failure> {
+//!         println!("{body}: {words} words");
+//!         Ok(())
+//!     }
+//! }
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), penstock_lcs::Error> {
+//! let mut engine = Engine::new(CountWords, Config::default())?;
+//! let settled = engine.run_batch(vec![Message::text("m1", "a.txt")], None).await;
+//! assert!(settled[0].outcome.is_done());
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! [`Engine::run`] works through any [`Source`] instead. The rest is behind features:
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `sqs` | `Queue`, a source that long-polls SQS |
+//! | `s3` | `s3://` objects and locations in [`Storage`] |
+//! | `lambda` | `Lambda`, which serves SQS batches as an AWS Lambda function |
+
+mod blob;
+mod budget;
+mod config;
+mod context;
+mod engine;
+mod error;
+mod failure;
+mod figures;
+mod gate;
+#[cfg(feature = "lambda")]
+mod lambda;
+mod machine;
+mod manager;
+mod message;
+mod notification;
+mod object;
+mod source;
+#[cfg(feature = "sqs")]
+mod sqs;
+mod stage;
+mod storage;
+
+pub use blob::{Blob, BlobReader, Spool};
+pub use config::Config;
+pub use context::Context;
+pub use engine::{Engine, Handle, ItemReport};
+pub use error::Error;
+pub use failure::Failure;
+pub use figures::{Figures, Limit, LoopFigures};
+pub use gate::Gate;
+#[cfg(feature = "lambda")]
+pub use lambda::Lambda;
+pub use message::Message;
+pub use object::Object;
+pub use source::{Outcome, Received, Settled, Source};
+#[cfg(feature = "sqs")]
+pub use sqs::Queue;
+pub use stage::{Item, Json, Stage};
+pub use storage::{Listing, Location, Storage};

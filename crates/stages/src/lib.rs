@@ -1,3 +1,12 @@
-//! The built-in stages: parquet and exec.
+//! The built-in stages. `parquet` and `exec` each turn one object into another.
 
+mod drill;
+mod exec;
+mod file_stage;
 pub mod parquet;
+mod to_parquet;
+
+pub use drill::Drill;
+pub use exec::{Exec, NoSuchCommand};
+pub use file_stage::{ALREADY_SAVED, FileStage, OWN_OUTPUT, Transform};
+pub use to_parquet::ToParquet;

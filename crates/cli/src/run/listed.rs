@@ -1,0 +1,70 @@
+//! A run over a folder or a prefix, which has an end, a progress bar and a summary.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use penstock_lcs::{Engine, Location, Received, Source, Stage, Storage};
+use stages::{ALREADY_SAVED, OWN_OUTPUT};
+
+use super::summary::{Summary, Unsaved};
+
+pub(super) async fn run(
+    engine: Engine<impl Stage>,
+    from: &Location,
+    json: bool,
+) -> anyhow::Result<ExitCode> {
+    let storage = Storage::default();
+    let listing = storage.list(from).await?;
+    let bar = ProgressBar::no_length()
+        .with_style(ProgressStyle::with_template(
+            "{wide_bar} {pos}/{len} files, {eta} left",
+        )?)
+        .with_finish(ProgressFinish::AndClear);
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(200));
+        tokio::spawn(count(storage.list(from).await?, bar.clone()));
+    }
+
+    let (note, notes) = mpsc::channel();
+    let progress = bar.clone();
+    let mut engine = engine.on_item(move |report| {
+        progress.inc(1);
+        let Err(why) = report.result else { return };
+        let unsaved = Unsaved {
+            name: report.label.to_owned(),
+            why: why.to_string(),
+        };
+        // These can number millions, and tell the user nothing: they are only counted.
+        if ![ALREADY_SAVED, OWN_OUTPUT].contains(&unsaved.why.as_str()) {
+            _ = note.send((why.is_skip(), unsaved));
+        }
+    });
+    let handle = engine.handle();
+    handle.stop_on_signals()?;
+    let figures = engine.run(listing).await;
+    bar.finish_and_clear();
+
+    let summary = Summary::new(figures, notes.try_iter(), handle.is_stopped());
+    let text = if json {
+        summary.to_json().to_string()
+    } else {
+        summary.to_string()
+    };
+    match writeln!(io::stdout(), "{text}") {
+        // A closed pipe must not hide that files failed.
+        _ if !summary.is_success() => Ok(ExitCode::FAILURE),
+        printed => Ok(printed.map(|()| ExitCode::SUCCESS)?),
+    }
+}
+
+/// Lists a second time for the bar's total, so that no list of names is kept in memory.
+async fn count(listing: impl Source, bar: ProgressBar) {
+    let mut total = 0;
+    while let Ok(Received::Messages(messages)) = listing.receive(listing.batch_size()).await {
+        total += messages.len() as u64;
+        bar.set_length(total);
+    }
+}

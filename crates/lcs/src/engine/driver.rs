@@ -1,0 +1,245 @@
+//! The loop of one run: it shows the manager what is happening, and does what the manager says.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+use super::handle::Wish;
+use super::items::Items;
+use super::keeper::Keeper;
+use super::ledger::Ledger;
+use super::poller::{Delivery, Poller};
+use super::{Engine, Handle};
+use crate::gate::{Reporter, Status};
+use crate::manager::{Intake, Manager, Sample, Supply};
+use crate::{Failure, Message, Outcome, Source, Stage, machine};
+
+/// The longest that the loop sleeps.
+const TICK: Duration = Duration::from_millis(250);
+/// How long handing messages back may take once the work has been abandoned.
+const HAND_BACK_LIMIT: Duration = Duration::from_secs(5);
+
+/// How far a run is on its way to the end.
+#[derive(Clone, Copy, Debug)]
+enum State {
+    Running,
+    Draining { until: Instant },
+    HandingBack { until: Instant },
+}
+
+pub(super) struct Driver<S: Stage, Q> {
+    state: State,
+    began: Instant,
+    stepped: Instant,
+    deadline: Option<Instant>,
+    drain_limit: Duration,
+    handle: Handle,
+    manager: Manager,
+    intake: Intake,
+    ledger: Ledger<S::Item>,
+    items: Items<S>,
+    poller: Poller<Q>,
+    keeper: Keeper<Q>,
+    reporter: Reporter,
+}
+
+impl<S: Stage, Q: Source> Driver<S, Q> {
+    pub(super) fn new(engine: &Engine<S>, source: Arc<Q>, deadline: Option<Instant>) -> Self {
+        let supply = Supply {
+            batch_size: source.batch_size().max(1),
+            is_shared: source.is_shared(),
+        };
+        let now = Instant::now();
+        Self {
+            state: State::Running,
+            began: now,
+            stepped: now,
+            deadline,
+            drain_limit: engine.config.drain_limit,
+            handle: engine.handle(),
+            manager: Manager::new(&engine.config, engine.handle.cores(), supply),
+            intake: Intake::default(),
+            ledger: Ledger::new(),
+            items: Items::new(engine, deadline),
+            poller: Poller::new(Arc::clone(&source)),
+            keeper: Keeper::new(source),
+            reporter: Reporter::new(engine.gate.clone()),
+        }
+    }
+
+    /// Makes these messages the whole of the run.
+    pub(super) fn with_batch(mut self, messages: Vec<Message>) -> Self {
+        self.ledger.add(messages, self.began);
+        self.poller.has_ended = true;
+        self
+    }
+
+    pub(super) async fn run(mut self) {
+        let meter = Arc::clone(&self.items.meter);
+        let mut wishes = self.handle.wishes();
+        let mut timer = pin!(sleep_until(self.began));
+        loop {
+            let now = Instant::now();
+            self.items.collect(&mut self.ledger);
+            let wish = *wishes.borrow_and_update();
+            self.wind_down(now, wish).await;
+            let wake_at = self.step(now);
+            if self.is_over(now) {
+                break;
+            }
+            if timer.deadline() <= now || wake_at < timer.deadline() {
+                timer.as_mut().reset(wake_at);
+            }
+            tokio::select! {
+                () = self.items.ended(&mut self.ledger) => {}
+                () = meter.changed.notified() => {}
+                delivery = self.poller.delivery() => self.take(delivery),
+                () = self.reporter.exchanged() => {}
+                () = self.keeper.call_ended() => {}
+                _ = wishes.changed() => {}
+                () = &mut timer => {}
+            }
+        }
+        let status = self.status();
+        self.reporter.sign_off(status).await;
+    }
+
+    /// Moves towards the end when asked to, or when time is up.
+    async fn wind_down(&mut self, now: Instant, wish: Wish) {
+        if matches!(self.state, State::Running) && wish != Wish::Run {
+            self.state = State::Draining {
+                until: now + self.drain_limit,
+            };
+            self.items.stop_starting();
+        }
+        let outcome = match self.state {
+            State::HandingBack { .. } => return,
+            _ if self.deadline.is_some_and(|deadline| now >= deadline) => {
+                Outcome::Failed(Failure::from("not finished by the deadline"))
+            }
+            State::Draining { until } if now >= until || wish == Wish::Abort => Outcome::Released,
+            State::Running | State::Draining { .. } => return,
+        };
+        self.state = State::HandingBack {
+            until: now + HAND_BACK_LIMIT,
+        };
+        self.poller.hang_up();
+        self.items.abandon(&mut self.ledger, &outcome).await;
+    }
+
+    /// Does all that can be done now, and says when to look again.
+    fn step(&mut self, now: Instant) -> Instant {
+        let state_ends = match self.state {
+            State::Running => {
+                self.take_in(now);
+                self.deadline
+            }
+            State::Draining { until } | State::HandingBack { until } => {
+                self.ledger.release_backlog();
+                Some(until)
+            }
+        };
+        let settle_at = self.keeper.tend(&mut self.ledger, now);
+        self.reporter.tend(now, self.status());
+
+        let figures = &mut self.items.meter.read().figures;
+        figures.held = self.held();
+        figures.released = self.keeper.totals.released;
+        let manager_wakes = self
+            .intake
+            .wake_at
+            .map(|at| self.began + at)
+            .filter(|&at| at > now);
+        [state_ends, settle_at, manager_wakes]
+            .into_iter()
+            .flatten()
+            .fold(now + TICK, Instant::min)
+    }
+
+    fn take_in(&mut self, now: Instant) {
+        let since = now - std::mem::replace(&mut self.stepped, now);
+        self.items.meter.read().figures.time_limited_by[self.intake.limit as usize] += since;
+        let may_receive = self.reporter.is_open() && !self.poller.has_ended;
+        loop {
+            let sample = self.sample();
+            self.intake = self.manager.step(now - self.began, &sample);
+            let active = sample.active();
+            let may_overdraw = |admitted| self.manager.may_overdraw(active + admitted);
+            let admitted = self
+                .items
+                .admit(&mut self.ledger, self.intake.admit, may_overdraw);
+            if may_receive && self.intake.ask > 0 {
+                self.poller.ask(self.intake.ask, now);
+            } else if admitted == 0 {
+                break;
+            }
+        }
+        if self.manager.is_paced() {
+            self.items.pool.allow(self.intake.computes);
+        }
+    }
+
+    fn take(&mut self, delivery: Delivery) {
+        let now = Instant::now();
+        if let Some(fill) = delivery.fill {
+            let (began, failures) = (delivery.began - self.began, self.items.failures_in_a_row);
+            self.manager
+                .received(began, now - self.began, fill, failures);
+        }
+        self.ledger.add(delivery.messages, now);
+    }
+
+    fn sample(&self) -> Sample {
+        let cpu = if self.manager.is_paced() {
+            machine::process_cpu()
+        } else {
+            Duration::ZERO
+        };
+        let memory_is_full = !self
+            .items
+            .has_room_for(self.ledger.backlog.front().map(|(_, item)| item));
+        let readings = self.items.meter.read();
+        Sample {
+            open_receives: self.poller.open(),
+            asked: self.poller.asked,
+            held: self.held(),
+            backlog: self.ledger.backlog.len(),
+            loading: readings.figures.load.depth,
+            waiting: readings.figures.wait.depth,
+            computing: readings.figures.compute.depth,
+            saving: readings.figures.save.depth,
+            memory_is_full,
+            latencies: readings.latencies,
+            computed: readings.figures.compute.items,
+            throttles: self.items.run.throttles.load(Relaxed),
+            cpu,
+        }
+    }
+
+    fn held(&self) -> usize {
+        self.ledger.len() + self.keeper.settling()
+    }
+
+    fn status(&self) -> Status {
+        Status {
+            slots: self.intake.capacity,
+            held: self.held(),
+            receiving: self.poller.open(),
+            finished: self.keeper.totals.finished,
+            finished_seconds: self.keeper.totals.finished_time.as_secs_f64(),
+            healthy: self.poller.is_healthy(),
+        }
+    }
+
+    fn is_over(&self, now: Instant) -> bool {
+        let is_idle = self.held() == 0 && self.poller.open() == 0;
+        match self.state {
+            State::Running => is_idle && self.poller.has_ended,
+            State::Draining { .. } => is_idle,
+            State::HandingBack { until } => is_idle || now >= until,
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Watching and stopping an engine from outside.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+
+use super::lock;
+use super::meter::Meter;
+use crate::budget::Budget;
+use crate::{Error, Figures, machine};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Wish {
+    Run,
+    Stop,
+    Abort,
+}
+
+/// Reads an [`Engine`](crate::Engine)'s figures, and stops it. A stopped engine stays stopped.
+#[derive(Clone, Debug)]
+pub struct Handle(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    cores: usize,
+    wish: watch::Sender<Wish>,
+    latest: Mutex<Option<Latest>>,
+}
+
+/// The current or latest run.
+#[derive(Debug)]
+struct Latest {
+    meter: Arc<Meter>,
+    budget: Arc<Budget>,
+    began: Instant,
+    cpu_before: Duration,
+    children_cpu_before: Duration,
+}
+
+impl Handle {
+    pub(super) fn new() -> Self {
+        let wish = watch::Sender::new(Wish::Run);
+        Self(Arc::new(Shared {
+            cores: machine::cores(),
+            wish,
+            latest: Mutex::default(),
+        }))
+    }
+
+    /// Stops cleanly: no new receive or compute starts, and the items already computing or saving
+    /// have until the drain limit. Everything else is handed back.
+    pub fn stop(&self) {
+        self.0
+            .wish
+            .send_modify(|wish| *wish = Wish::Stop.max(*wish));
+    }
+
+    /// Stops now: running items are cancelled and handed back too.
+    pub fn abort(&self) {
+        self.0.wish.send_replace(Wish::Abort);
+    }
+
+    /// Stops on the first SIGTERM or SIGINT, and aborts on the second. Needs a Tokio runtime.
+    pub fn stop_on_signals(&self) -> Result<(), Error> {
+        let mut terminate = signal(SignalKind::terminate()).map_err(Error::Start)?;
+        let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::Start)?;
+        let handle = self.clone();
+        tokio::spawn(async move {
+            for react in [Self::stop, Self::abort] {
+                tokio::select! {
+                    _ = terminate.recv() => {}
+                    _ = interrupt.recv() => {}
+                }
+                react(&handle);
+                tracing::info!("stopping: a second signal cancels the running items");
+            }
+        });
+        Ok(())
+    }
+
+    /// Whether a stop has been asked for.
+    pub fn is_stopped(&self) -> bool {
+        *self.0.wish.borrow() != Wish::Run
+    }
+
+    /// The figures of the current run.
+    pub fn figures(&self) -> Figures {
+        let Some(run) = &*lock(&self.0.latest) else {
+            return Figures::default();
+        };
+        let mut figures = run.meter.read().figures.clone();
+        figures.elapsed = run.began.elapsed();
+        figures.peak_bytes = run.budget.peak();
+        figures.compute.cpu += machine::children_cpu().saturating_sub(run.children_cpu_before);
+        let cpu = machine::process_cpu().saturating_sub(run.cpu_before);
+        figures.cpu_share = cpu.div_duration_f64(figures.elapsed) / self.0.cores as f64;
+        figures
+    }
+
+    pub(super) fn cores(&self) -> usize {
+        self.0.cores
+    }
+
+    pub(super) fn wishes(&self) -> watch::Receiver<Wish> {
+        self.0.wish.subscribe()
+    }
+
+    pub(super) fn meter(&self) -> Option<Arc<Meter>> {
+        lock(&self.0.latest)
+            .as_ref()
+            .map(|run| Arc::clone(&run.meter))
+    }
+
+    /// A new meter, which starts from the averages that the last run learned.
+    pub(super) fn begin_run(&self, budget: &Arc<Budget>) -> Arc<Meter> {
+        let meter = Arc::<Meter>::default();
+        if let Some(last) = self.meter() {
+            let (last, mut new) = (last.read(), meter.read());
+            (new.latencies, new.footprint) = (last.latencies, last.footprint);
+        }
+        *lock(&self.0.latest) = Some(Latest {
+            meter: Arc::clone(&meter),
+            budget: Arc::clone(budget),
+            began: Instant::now(),
+            cpu_before: machine::process_cpu(),
+            children_cpu_before: machine::children_cpu(),
+        });
+        meter
+    }
+}

@@ -1,0 +1,123 @@
+//! Counts and times the items in each loop.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use super::lock;
+use crate::manager::{Average, Latencies};
+use crate::{Figures, LoopFigures};
+
+#[derive(Debug, Default)]
+pub(super) struct Meter {
+    readings: Mutex<Readings>,
+    /// Signalled when an item changes loop.
+    pub(super) changed: Notify,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Readings {
+    pub(super) figures: Figures,
+    pub(super) latencies: Latencies,
+    /// Bytes that an item takes, in and out.
+    pub(super) footprint: Average,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    Load,
+    Wait,
+    Compute,
+    Save,
+}
+
+impl Readings {
+    fn of(&mut self, phase: Phase) -> &mut LoopFigures {
+        match phase {
+            Phase::Load => &mut self.figures.load,
+            Phase::Wait => &mut self.figures.wait,
+            Phase::Compute => &mut self.figures.compute,
+            Phase::Save => &mut self.figures.save,
+        }
+    }
+
+    fn enter(&mut self, phase: Phase) {
+        let figures = self.of(phase);
+        figures.depth += 1;
+        figures.peak_depth = figures.peak_depth.max(figures.depth);
+    }
+}
+
+impl Meter {
+    pub(super) fn read(&self) -> MutexGuard<'_, Readings> {
+        lock(&self.readings)
+    }
+
+    /// Counts a new item as loading.
+    pub(super) fn ticket(self: &Arc<Self>) -> Ticket {
+        self.read().enter(Phase::Load);
+        Ticket {
+            meter: Arc::clone(self),
+            phase: Some(Phase::Load),
+        }
+    }
+}
+
+/// What one call of a stage's function took.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Cost {
+    pub(super) time: Duration,
+    pub(super) cpu: Duration,
+}
+
+/// An item's place in the counts. It travels with the item, so dropping the item frees the place.
+#[derive(Debug)]
+pub(super) struct Ticket {
+    meter: Arc<Meter>,
+    phase: Option<Phase>,
+}
+
+impl Ticket {
+    /// Ends the current phase. Only a success says how long the next items will take.
+    pub(super) fn advance(&mut self, cost: Cost, succeeded: bool) {
+        let Some(phase) = self.phase else { return };
+        let mut readings = self.meter.read();
+        let figures = readings.of(phase);
+        figures.depth -= 1;
+        figures.items += 1;
+        figures.time += cost.time;
+        figures.cpu += cost.cpu;
+
+        let Latencies {
+            load,
+            compute,
+            save,
+        } = &mut readings.latencies;
+        let (latency, next) = match phase {
+            _ if !succeeded => (None, None),
+            Phase::Load => (Some(load), Some(Phase::Wait)),
+            Phase::Wait => (None, Some(Phase::Compute)),
+            Phase::Compute => (Some(compute), Some(Phase::Save)),
+            Phase::Save => (Some(save), None),
+        };
+        if let Some(latency) = latency {
+            latency.add(cost.time.as_secs_f64());
+        }
+        if let Some(next) = next {
+            readings.enter(next);
+        }
+        self.phase = next;
+        drop(readings);
+        self.meter.changed.notify_one();
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        if let Some(phase) = self.phase {
+            self.meter.read().of(phase).depth -= 1;
+            self.meter.changed.notify_one();
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! Runs a stage.
+
+mod driver;
+mod handle;
+mod items;
+mod journey;
+mod keeper;
+mod ledger;
+mod meter;
+mod poller;
+mod pool;
+
+use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures::FutureExt;
+use tokio::time::{Instant, timeout};
+
+use self::driver::Driver;
+pub use self::handle::Handle;
+use self::pool::Pool;
+use crate::{Config, Error, Failure, Figures, Gate, Message, Received, Settled, Source, Stage};
+
+/// How long a cancelled compute has to return before its thread counts as stuck.
+pub(crate) const CANCEL_GRACE: Duration = Duration::from_millis(500);
+
+type Observer = Arc<dyn Fn(ItemReport<'_>) + Send + Sync>;
+
+/// How one item ended.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct ItemReport<'a> {
+    /// The message that it came in.
+    pub message: &'a Message,
+    /// Its [label](crate::Item::label), or else the id of its message.
+    pub label: &'a str,
+    /// Saved, or why not. That may be a [skip](Failure::is_skip).
+    pub result: Result<(), &'a Failure>,
+}
+
+/// Runs a [`Stage`], on a source or on one batch after another.
+pub struct Engine<S> {
+    stage: Arc<S>,
+    config: Config,
+    pool: Arc<Pool>,
+    handle: Handle,
+    gate: Option<Gate>,
+    observer: Option<Observer>,
+    stuck_threads: usize,
+}
+
+impl<S: Stage> Engine<S> {
+    /// Checks the settings and starts the compute threads.
+    pub fn new(stage: S, config: Config) -> Result<Self, Error> {
+        config.check()?;
+        Ok(Self {
+            stage: Arc::new(stage),
+            pool: Arc::new(Pool::new(config.compute_workers).map_err(Error::Start)?),
+            config,
+            handle: Handle::new(),
+            gate: None,
+            observer: None,
+            stuck_threads: 0,
+        })
+    }
+
+    /// Makes it a member of a fleet: it obeys the gate, and writes the status file.
+    #[must_use]
+    pub fn with_gate(mut self, gate: impl Into<Option<Gate>>) -> Self {
+        self.gate = gate.into();
+        self
+    }
+
+    /// Tells `observer`, in place of the log, how each item ends. It must not block.
+    #[must_use]
+    pub fn on_item(mut self, observer: impl Fn(ItemReport<'_>) + Send + Sync + 'static) -> Self {
+        self.observer = Some(Arc::new(observer));
+        self
+    }
+
+    /// A handle that reads its figures and stops it.
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Works until the source ends or the [`Handle`] stops it.
+    pub async fn run(&mut self, source: impl Source) -> Figures {
+        Driver::new(self, Arc::new(source), None).run().await;
+        self.replace_stuck_threads().await;
+        self.handle.figures()
+    }
+
+    /// Works through `messages`, and says how each ended, in the order that they did.
+    ///
+    /// What is unfinished once `time_limit` has passed fails, and is never saved later. The call
+    /// then returns within half a second.
+    pub async fn run_batch(
+        &mut self,
+        messages: Vec<Message>,
+        time_limit: Option<Duration>,
+    ) -> Vec<Settled> {
+        let deadline = time_limit.and_then(|limit| Instant::now().checked_add(limit));
+        let batch = Arc::new(Batch::default());
+        Driver::new(self, Arc::clone(&batch), deadline)
+            .with_batch(messages)
+            .run()
+            .await;
+        self.replace_stuck_threads().await;
+        std::mem::take(&mut lock(&batch.0))
+    }
+
+    /// How many computes have ignored their cancellation. Their threads were replaced, but only the
+    /// end of the process can stop them.
+    pub fn stuck_threads(&self) -> usize {
+        self.stuck_threads
+    }
+
+    async fn replace_stuck_threads(&mut self) {
+        let Some(meter) = self.handle.meter() else {
+            return;
+        };
+        let computing = || meter.read().figures.compute.depth;
+        let all_returned = async {
+            while computing() > 0 {
+                meter.changed.notified().await;
+            }
+        };
+        if timeout(CANCEL_GRACE, all_returned).await.is_err() {
+            self.stuck_threads += computing();
+            match Pool::new(self.config.compute_workers) {
+                Ok(pool) => self.pool = Arc::new(pool),
+                Err(why) => tracing::error!(%why, "cannot replace a stuck compute thread"),
+            }
+        }
+    }
+}
+
+/// The source of [`Engine::run_batch`], whose messages are all in hand from the start.
+#[derive(Default)]
+struct Batch(Mutex<Vec<Settled>>);
+
+impl Source for Batch {
+    async fn receive(&self, _most: usize) -> Result<Received, Failure> {
+        Ok(Received::End)
+    }
+
+    async fn settle(&self, settled: &[Settled]) -> Result<(), Failure> {
+        lock(&self.0).extend_from_slice(settled);
+        Ok(())
+    }
+
+    fn is_shared(&self) -> bool {
+        false
+    }
+}
+
+/// No stage's code runs under these locks, so a poisoned one still guards sound data.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Turns a panic in a source's call into that call's failure.
+async fn caught<T>(call: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    AssertUnwindSafe(call)
+        .catch_unwind()
+        .await
+        .map_err(Failure::from_panic)
+        .flatten()
+}

@@ -1,0 +1,166 @@
+//! An engine as an AWS Lambda function on SQS batches.
+
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use aws_lambda_events::sqs::{SqsEvent, SqsMessage};
+use lambda_runtime::tower::util::MapResponseLayer;
+use lambda_runtime::{Diagnostic, LambdaEvent, Runtime, service_fn};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use tokio::sync::Mutex;
+
+use crate::engine::CANCEL_GRACE;
+use crate::{Engine, Error, Failure, Figures, Message, Stage};
+
+/// The time kept back for cancelling and replying.
+const REPLY_MARGIN: Duration = Duration::from_secs(2);
+
+/// Serves SQS batches as a Lambda function.
+///
+/// The event source mapping must have `ReportBatchItemFailures` on. Without it Lambda ignores the
+/// reply, and deletes the failed messages too. Build with `panic = "unwind"` in the release profile,
+/// which cargo-lambda otherwise turns off, or one panic fails its whole batch.
+pub struct Lambda<S> {
+    engine: Engine<S>,
+    metrics: Option<Metrics>,
+}
+
+struct Metrics {
+    namespace: String,
+    dimension: (String, String),
+}
+
+impl<S: Stage> Lambda<S> {
+    /// Wraps an engine.
+    pub fn new(engine: Engine<S>) -> Self {
+        Self {
+            engine,
+            metrics: None,
+        }
+    }
+
+    /// Publishes `ItemsSaved` and `ItemsFailed` through the log. Lambda's own `Errors` metric does
+    /// not count a message that the reply lists as failed.
+    #[must_use]
+    pub fn with_metrics(mut self, namespace: &str, dimension: &str, value: &str) -> Self {
+        let dimension = (dimension.to_owned(), value.to_owned());
+        self.metrics = Some(Metrics {
+            namespace: namespace.to_owned(),
+            dimension,
+        });
+        self
+    }
+
+    /// Answers invocations until Lambda ends the process.
+    pub async fn serve(self) -> Result<(), Error> {
+        if std::env::var_os("AWS_LAMBDA_RUNTIME_API").is_none() {
+            return Err(Error::Lambda(
+                "AWS_LAMBDA_RUNTIME_API is not set: run this in Lambda or `sam local`".into(),
+            ));
+        }
+        let (this, is_stuck) = (&Mutex::new(self), &Arc::new(AtomicBool::new(false)));
+        let handler = service_fn(|event: LambdaEvent<Box<RawValue>>| async move {
+            let time_left = event.context.deadline().duration_since(SystemTime::now());
+            let mut this = this.lock().await;
+            let reply = this
+                .invoke(event.payload.get(), time_left.unwrap_or_default())
+                .await;
+            is_stuck.store(this.engine.stuck_threads() > 0, Relaxed);
+            reply.map_err(|why| Diagnostic {
+                error_type: "BadEvent".into(),
+                error_message: why.to_string(),
+            })
+        });
+        let after_reply = MapResponseLayer::new(|()| {
+            if is_stuck.load(Relaxed) {
+                // The thread would take its CPU and memory from every later invocation.
+                tracing::error!("a compute ignored its cancellation: ending this process");
+                std::process::exit(1);
+            }
+        });
+        Runtime::new(handler)
+            .layer(after_reply)
+            .run()
+            .await
+            .map_err(|why| Error::Lambda(why.into()))
+    }
+
+    /// Handles one SQS event, and returns the reply's JSON before `time_left` has passed.
+    pub async fn invoke(&mut self, event: &str, time_left: Duration) -> Result<Value, Failure> {
+        let event: SqsEvent = serde_json::from_str(event)
+            .map_err(|error| format!(r#"expected an SQS event, {{"Records":[...]}}: {error}"#))?;
+        let messages: Vec<_> = event
+            .records
+            .into_iter()
+            .map(message)
+            .collect::<Result<_, _>>()?;
+        let ids: Vec<_> = messages
+            .iter()
+            .map(|message| message.id().to_owned())
+            .collect();
+
+        let margin = (time_left / 4).clamp(CANCEL_GRACE + CANCEL_GRACE / 2, REPLY_MARGIN);
+        let settled = self
+            .engine
+            .run_batch(messages, Some(time_left.saturating_sub(margin)))
+            .await;
+        self.publish(&self.engine.handle().figures());
+
+        let unfinished = settled.iter().filter(|settled| !settled.outcome.is_done());
+        let unfinished: std::collections::HashSet<_> =
+            unfinished.map(|settled| settled.message.id()).collect();
+        let failures = ids.iter().filter(|id| unfinished.contains(id.as_str()));
+        let failures: Vec<_> = failures.map(|id| json!({ "itemIdentifier": id })).collect();
+        Ok(json!({ "batchItemFailures": failures }))
+    }
+
+    fn publish(&self, figures: &Figures) {
+        figures.log("batch done");
+        let Some(Metrics {
+            namespace,
+            dimension: (dimension, value),
+        }) = &self.metrics
+        else {
+            return;
+        };
+        let now = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default();
+        let counts =
+            ["ItemsSaved", "ItemsFailed"].map(|name| json!({ "Name": name, "Unit": "Count" }));
+        let line = json!({
+            "_aws": {
+                "Timestamp": now.as_millis() as u64,
+                "CloudWatchMetrics": [{ "Namespace": namespace, "Dimensions": [[dimension]], "Metrics": counts }],
+            },
+            dimension: value,
+            "ItemsSaved": figures.saved,
+            "ItemsFailed": figures.failed,
+        });
+        // Lost metrics are no reason to fail a batch that has been saved.
+        writeln!(std::io::stdout().lock(), "{line}").ok();
+    }
+}
+
+fn message(mut record: SqsMessage) -> Result<Message, Failure> {
+    // The reply could not name it, and Lambda deletes what the reply does not name.
+    let id = record.message_id.filter(|id| !id.is_empty());
+    let id = id.ok_or("expected an SQS event, but a record has no messageId")?;
+    let attempt = record
+        .attributes
+        .get("ApproximateReceiveCount")
+        .and_then(|n| n.parse().ok());
+    let message =
+        Message::text(id, record.body.unwrap_or_default()).with_attempt(attempt.unwrap_or(1));
+    // On a standard queue a group is about fairness, not order.
+    let is_fifo = record
+        .event_source_arn
+        .is_none_or(|arn| arn.ends_with(".fifo"));
+    Ok(match record.attributes.remove("MessageGroupId") {
+        Some(group) if is_fifo => message.with_group(group),
+        _ => message,
+    })
+}

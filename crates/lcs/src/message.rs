@@ -1,0 +1,104 @@
+//! The unit of delivery and acknowledgement.
+
+use std::sync::Arc;
+
+use crate::{Failure, Object};
+
+/// What a [`Source`](crate::Source) delivers, and is told about once its work has ended.
+#[derive(Clone, Debug)]
+pub struct Message(Arc<Fields>);
+
+#[derive(Clone, Debug)]
+struct Fields {
+    id: String,
+    content: Content,
+    group: Option<String>,
+    receipt: Option<String>,
+    attempt: u32,
+}
+
+/// A local file can only be named by [`Content::Object`], so no sender of text can reach one.
+#[derive(Clone, Debug)]
+pub(crate) enum Content {
+    Text(String),
+    Object(Object),
+    Unreadable(Failure),
+}
+
+impl Message {
+    /// A message with a body, as a queue delivers it.
+    pub fn text(id: impl Into<String>, body: impl Into<String>) -> Self {
+        Self::new(id.into(), Content::Text(body.into()))
+    }
+
+    /// A message that stands for one file or S3 object.
+    pub fn object(id: impl Into<String>, object: Object) -> Self {
+        Self::new(id.into(), Content::Object(object))
+    }
+
+    pub(crate) fn new(id: String, content: Content) -> Self {
+        Self(Arc::new(Fields {
+            id,
+            content,
+            group: None,
+            receipt: None,
+            attempt: 1,
+        }))
+    }
+
+    /// Puts it in a FIFO group: it starts only once the group's earlier messages are saved.
+    #[must_use]
+    pub fn with_group(mut self, group: impl Into<String>) -> Self {
+        Arc::make_mut(&mut self.0).group = Some(group.into());
+        self
+    }
+
+    /// Attaches what the source needs to settle this delivery.
+    #[must_use]
+    pub fn with_receipt(mut self, receipt: impl Into<String>) -> Self {
+        Arc::make_mut(&mut self.0).receipt = Some(receipt.into());
+        self
+    }
+
+    /// Says which delivery this is, counting from 1.
+    #[must_use]
+    pub fn with_attempt(mut self, attempt: u32) -> Self {
+        Arc::make_mut(&mut self.0).attempt = attempt;
+        self
+    }
+
+    /// The source's name for it.
+    pub fn id(&self) -> &str {
+        &self.0.id
+    }
+
+    /// Its text. A message that stands for an object has none.
+    pub fn body(&self) -> Result<&str, Failure> {
+        match &self.0.content {
+            Content::Text(body) => Ok(body),
+            Content::Object(_) => {
+                Err("this stage reads message bodies, and was given a file".into())
+            }
+            Content::Unreadable(why) => Err(why.clone()),
+        }
+    }
+
+    /// Its FIFO group.
+    pub fn group(&self) -> Option<&str> {
+        self.0.group.as_deref()
+    }
+
+    /// What [`Message::with_receipt`] attached.
+    pub fn receipt(&self) -> Option<&str> {
+        self.0.receipt.as_deref()
+    }
+
+    /// Which delivery this is, counting from 1.
+    pub fn attempt(&self) -> u32 {
+        self.0.attempt
+    }
+
+    pub(crate) fn content(&self) -> &Content {
+        &self.0.content
+    }
+}

@@ -1,0 +1,137 @@
+//! Finds the S3 objects that a message body names.
+
+use serde_json::Value;
+
+use crate::object::Place;
+use crate::{Failure, Object};
+
+const EXPECTED: &str =
+    r#"expected an S3 notification, {"bucket":"B","key":"K"} or {"url":"s3://B/K"}"#;
+
+/// The objects with new data. A test event, a deletion or a new "folder" has none.
+pub(crate) fn objects(body: &str) -> Result<Vec<Object>, Failure> {
+    let mut body = parse(body)?;
+    if body["Type"] == "Notification" {
+        body = parse(text(&body, "/Message")?)?;
+    }
+    let mut objects = named_by(&body)?;
+    objects.retain(|object| !object.name.ends_with('/'));
+    Ok(objects)
+}
+
+fn parse(body: &str) -> Result<Value, Failure> {
+    serde_json::from_str(body.trim_start_matches('\u{feff}'))
+        .map_err(|error| format!("the message is not JSON ({error}): {EXPECTED}").into())
+}
+
+fn named_by(body: &Value) -> Result<Vec<Object>, Failure> {
+    if let Some(records) = body["Records"].as_array() {
+        records
+            .iter()
+            .filter_map(|record| from_record(record).transpose())
+            .collect()
+    } else if body["Event"] == "s3:TestEvent" {
+        Ok(Vec::new())
+    } else if body["source"] == "aws.s3" {
+        Ok(Vec::from_iter(from_event_bridge(body)?))
+    } else {
+        Ok(vec![from_plain(body)?])
+    }
+}
+
+fn from_record(record: &Value) -> Result<Option<Object>, Failure> {
+    // A record written by hand often has no event name.
+    let event = record["eventName"].as_str().unwrap_or("ObjectCreated");
+    let is_new = event.trim_start_matches("s3:").starts_with("ObjectCreated");
+    is_new
+        .then(|| notified(record, "/s3", "versionId"))
+        .transpose()
+}
+
+fn from_event_bridge(event: &Value) -> Result<Option<Object>, Failure> {
+    match text(event, "/detail-type")? {
+        "Object Created" => notified(event, "/detail", "version-id").map(Some),
+        // Acknowledging these would lose the uploads that they report.
+        "AWS API Call via CloudTrail" => {
+            Err(r#"a CloudTrail event: match "Object Created" events instead"#.into())
+        }
+        _ => Ok(None),
+    }
+}
+
+/// Reads the `bucket` and `object` that both kinds of notification have below `root`.
+fn notified(notification: &Value, root: &str, version_field: &str) -> Result<Object, Failure> {
+    let bucket = text(notification, &format!("{root}/bucket/name"))?;
+    let key = decode(text(notification, &format!("{root}/object/key"))?)?;
+    let details = notification
+        .pointer(&format!("{root}/object"))
+        .unwrap_or(&Value::Null);
+    Ok(object(
+        bucket,
+        key,
+        &details[version_field],
+        &details["size"],
+    ))
+}
+
+fn from_plain(body: &Value) -> Result<Object, Failure> {
+    let field = |names: &[&str]| {
+        names
+            .iter()
+            .find_map(|name| body.get(name))
+            .unwrap_or(&Value::Null)
+    };
+    let by_url = || {
+        field(&["url"])
+            .as_str()?
+            .strip_prefix("s3://")?
+            .split_once('/')
+    };
+    let by_parts = field(&["bucket", "Bucket"])
+        .as_str()
+        .zip(field(&["key", "Key"]).as_str());
+    let named = by_parts
+        .or_else(by_url)
+        .filter(|(bucket, key)| !bucket.is_empty() && !key.is_empty());
+    let (bucket, key) = named.ok_or_else(|| format!("the message names no object: {EXPECTED}"))?;
+    Ok(object(
+        bucket,
+        key.to_owned(),
+        field(&["version_id", "versionId", "VersionId"]),
+        &Value::Null,
+    ))
+}
+
+fn object(bucket: &str, key: String, version: &Value, size: &Value) -> Object {
+    let version = version
+        .as_str()
+        .filter(|version| !version.is_empty())
+        .map(str::to_owned);
+    let place = Place::S3 {
+        bucket: bucket.to_owned(),
+        key: key.clone(),
+        version,
+    };
+    Object {
+        name: key,
+        place,
+        size: size.as_u64(),
+    }
+}
+
+/// Notifications encode keys as HTML forms do.
+fn decode(key: &str) -> Result<String, Failure> {
+    let spaced = key.replace('+', " ");
+    let decoded = percent_encoding::percent_decode_str(&spaced).decode_utf8();
+    Ok(decoded
+        .map_err(|_| format!("the key {key:?} does not decode to UTF-8"))?
+        .into_owned())
+}
+
+fn text<'a>(value: &'a Value, pointer: &str) -> Result<&'a str, Failure> {
+    let text = value
+        .pointer(pointer)
+        .and_then(Value::as_str)
+        .filter(|text| !text.is_empty());
+    text.ok_or_else(|| format!("the notification has no {}", pointer[1..].replace('/', ".")).into())
+}

@@ -1,0 +1,162 @@
+//! A folder or an S3 prefix.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use crate::object::Place;
+use crate::{Error, Failure, Object};
+
+/// A folder or an S3 prefix, parsed from a path or from `s3://BUCKET/PREFIX`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location(pub(super) Root);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Root {
+    Folder(PathBuf),
+    /// The prefix is empty, or ends with a slash.
+    S3 {
+        bucket: String,
+        prefix: String,
+    },
+}
+
+impl Location {
+    /// A local folder.
+    pub fn folder(path: impl Into<PathBuf>) -> Self {
+        Self(Root::Folder(path.into()))
+    }
+
+    /// Its path, if it is a local folder.
+    pub fn as_folder(&self) -> Option<&Path> {
+        match &self.0 {
+            Root::Folder(path) => Some(path),
+            Root::S3 { .. } => None,
+        }
+    }
+
+    /// What `object` is called here, if it lies here. Paths are compared as they are written.
+    pub fn name_of<'a>(&self, object: &'a Object) -> Option<&'a str> {
+        match (&self.0, &object.place) {
+            (Root::Folder(folder), Place::File(path)) => path.strip_prefix(folder).ok()?.to_str(),
+            (
+                Root::S3 { bucket, prefix },
+                Place::S3 {
+                    bucket: its_bucket,
+                    key,
+                    ..
+                },
+            ) => key.strip_prefix(prefix).filter(|_| bucket == its_bucket),
+            _ => None,
+        }
+    }
+
+    /// The object called `name` here. A name that could lead anywhere else is refused.
+    pub fn join(&self, name: &str) -> Result<Object, Failure> {
+        check_name(name)?;
+        let place = match &self.0 {
+            Root::Folder(folder) => Place::File(folder.join(name)),
+            Root::S3 { bucket, prefix } => Place::S3 {
+                bucket: bucket.clone(),
+                key: format!("{prefix}{name}"),
+                version: None,
+            },
+        };
+        Ok(Object {
+            name: name.to_owned(),
+            place,
+            size: None,
+        })
+    }
+}
+
+pub(super) fn check_name(name: &str) -> Result<(), Failure> {
+    if name.split('/').any(|part| matches!(part, "" | "." | "..")) {
+        return Err(
+            format!(r#"the name {name:?} has an empty, "." or ".." part: rename it"#).into(),
+        );
+    }
+    Ok(())
+}
+
+/// A bucket's name goes into a URL, so it must not be able to change that URL's shape.
+pub(super) fn check_bucket(bucket: &str) -> Result<(), Failure> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+    if !bucket.starts_with(|c: char| c.is_ascii_alphanumeric()) || !bucket.chars().all(is_allowed) {
+        return Err(format!("{bucket:?} is not the name of a bucket").into());
+    }
+    Ok(())
+}
+
+impl FromStr for Location {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let unusable = |why: Failure| Error::unusable(format_args!("{text:?}"), why);
+        match text.split_once("://") {
+            None if !text.is_empty() => Ok(Self::folder(text)),
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("s3") => {
+                let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
+                check_bucket(bucket).map_err(unusable)?;
+                let mut prefix = prefix.trim_end_matches('/').to_owned();
+                if !prefix.is_empty() {
+                    check_name(&prefix).map_err(unusable)?;
+                    prefix.push('/');
+                }
+                Ok(Self(Root::S3 {
+                    bucket: bucket.to_owned(),
+                    prefix,
+                }))
+            }
+            _ => Err(unusable("expected a folder or s3://BUCKET/PREFIX".into())),
+        }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Root::Folder(path) => path.display().fmt(f),
+            Root::S3 { bucket, prefix } => write!(f, "s3://{bucket}/{prefix}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_name_leads_out_of_a_location() {
+        for location in ["out", "s3://bucket/out"] {
+            let location: Location = location.parse().unwrap();
+            for name in ["../a", "a/../../b", "/etc/a", "a//b", "./a", "a/", ""] {
+                assert!(location.join(name).is_err(), "{name}");
+            }
+            let inside = location.join("a/..b").unwrap();
+            assert_eq!(location.name_of(&inside), Some("a/..b"));
+        }
+    }
+
+    #[test]
+    fn a_prefix_is_a_whole_folder_name() {
+        let location: Location = "S3://bucket/out".parse().unwrap();
+        assert_eq!(location, "s3://bucket/out/".parse().unwrap());
+        assert_eq!(location.name_of(&Object::s3("bucket", "outer/a")), None);
+        assert_eq!(location.name_of(&Object::s3("other", "out/a")), None);
+    }
+
+    #[test]
+    fn other_urls_and_bad_buckets_are_refused() {
+        for text in [
+            "",
+            "gs://bucket",
+            "s3://",
+            "s3://a?b/c",
+            "s3://../c",
+            "s3://bucket/a/../b",
+        ] {
+            assert!(text.parse::<Location>().is_err(), "{text}");
+        }
+    }
+}

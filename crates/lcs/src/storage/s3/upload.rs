@@ -1,0 +1,121 @@
+//! Saves a blob to S3, in parts if it is large.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use object_store::aws::AmazonS3;
+use object_store::path::Path;
+use object_store::{MultipartUpload, ObjectStoreExt};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::explain;
+use crate::storage::blocking;
+use crate::{Blob, BlobReader, Failure};
+
+const PART: u64 = 8 << 20;
+const MOST_PARTS: u64 = 10_000;
+/// Parts read back from disk are outside the memory budget, so all uploads share this many.
+pub(super) const BUFFERS: usize = 4;
+
+#[derive(Default)]
+struct Part {
+    bytes: Bytes,
+    buffer: Option<OwnedSemaphorePermit>,
+}
+
+type Parts = BoxStream<'static, Result<Part, Failure>>;
+
+pub(super) async fn upload(
+    store: &AmazonS3,
+    path: &Path,
+    blob: Blob,
+    buffers: Arc<Semaphore>,
+) -> Result<(), Failure> {
+    let length = blob.len();
+    let size = PART.max(length.div_ceil(MOST_PARTS));
+    let mut parts = match blob.in_memory() {
+        Some(bytes) => slices(bytes.clone(), size as usize),
+        None => reads(
+            blocking(|| blob.into_reader()).await?,
+            length,
+            size,
+            buffers,
+        ),
+    };
+    if length <= size {
+        let part = parts.try_next().await?.unwrap_or_default();
+        store.put(path, part.bytes.into()).await.map_err(explain)?;
+        return Ok(());
+    }
+
+    let mut unfinished = Unfinished(None);
+    let upload = unfinished
+        .0
+        .insert(store.put_multipart(path).await.map_err(explain)?);
+    let send = |part: Part| {
+        let sending = upload.put_part(part.bytes.into());
+        async move {
+            let _held_until_sent = part.buffer;
+            sending.await.map_err(explain)
+        }
+    };
+    parts.try_for_each_concurrent(BUFFERS, send).await?;
+    upload.complete().await.map_err(explain)?;
+    unfinished.0 = None;
+    Ok(())
+}
+
+fn slices(all: Bytes, size: usize) -> Parts {
+    let starts = (0..all.len()).step_by(size);
+    let slices = starts.map(move |start| all.slice(start..all.len().min(start + size)));
+    stream::iter(slices.map(|bytes| {
+        Ok(Part {
+            bytes,
+            buffer: None,
+        })
+    }))
+    .boxed()
+}
+
+fn reads(reader: BlobReader, length: u64, size: u64, buffers: Arc<Semaphore>) -> Parts {
+    let read_next = move |(mut reader, left): (BlobReader, u64)| {
+        let buffers = Arc::clone(&buffers);
+        async move {
+            if left == 0 {
+                return Ok(None);
+            }
+            let buffer = Some(buffers.acquire_owned().await?);
+            blocking(move || {
+                let mut bytes = vec![0; left.min(size) as usize];
+                reader.read_exact(&mut bytes)?;
+                let part = Part {
+                    bytes: bytes.into(),
+                    buffer,
+                };
+                Ok(Some((part, (reader, left.saturating_sub(size)))))
+            })
+            .await
+        }
+    };
+    stream::try_unfold((reader, length), read_next).boxed()
+}
+
+/// Aborts an upload that failed or was abandoned: S3 bills for its parts until then.
+struct Unfinished(Option<Box<dyn MultipartUpload>>);
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        if let (Some(mut upload), Ok(runtime)) =
+            (self.0.take(), tokio::runtime::Handle::try_current())
+        {
+            runtime.spawn(async move {
+                if let Err(why) = upload.abort().await {
+                    tracing::warn!(%why, "could not abort an unfinished upload");
+                }
+            });
+        }
+    }
+}
