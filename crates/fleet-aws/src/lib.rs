@@ -49,7 +49,7 @@ pub struct Aws {
 }
 
 /// The configuration names no region.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 #[error("no AWS region is set: set AWS_REGION, or give the profile a region")]
 pub struct NoRegion;
 

@@ -1,3 +1,87 @@
 //! The Lambda function that holds a termination until its worker is idle.
 
-fn main() {}
+mod event;
+mod reply;
+
+use anyhow::bail;
+use event::Request;
+use fleet::Sweeper;
+use fleet::ports::Clock;
+use fleet_aws::function::{self, SetupError, Stack};
+use futures::{StreamExt, stream};
+use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
+use reply::{Answer, Reply};
+use serde_json::Value;
+use std::time::SystemTime;
+use tokio::time::{Instant, timeout_at};
+
+const MESSAGES_AT_ONCE: usize = 10;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), lambda_runtime::Error> {
+    function::start_logging();
+    // An event that needs no action needs no stack, so a bad setting fails only those that do.
+    let stack = Stack::from_env().await;
+    lambda_runtime::run(service_fn(async |event| {
+        handle(stack.as_ref(), event)
+            .await
+            .map_err(|error| Diagnostic {
+                error_type: "LifecycleHookError".into(),
+                error_message: format!("{error:#}"),
+            })
+    }))
+    .await
+}
+
+async fn handle(
+    stack: Result<&Stack, &SetupError>,
+    LambdaEvent { payload, context }: LambdaEvent<Value>,
+) -> anyhow::Result<Reply> {
+    let left = context.deadline().duration_since(SystemTime::now());
+    let cut_off = Instant::now() + left.unwrap_or_default() * 5 / 6;
+    let answers = stream::iter(event::messages(payload)).map(async |message| {
+        let answer = timeout_at(cut_off, async { answer(stack, message.request?).await }).await;
+        let late = |_| anyhow::anyhow!("not finished by the function's deadline");
+        (message.sqs_id, answer.map_err(late).flatten())
+    });
+    let answers = answers.buffered(MESSAGES_AT_ONCE).collect().await;
+
+    let reply = Reply::new(stack.ok().map(|stack| stack.access), answers);
+    reply.log();
+    if let Ok(stack) = stack {
+        reply.metrics(&stack.name).publish(stack.aws.now());
+    }
+    if let Some(errors) = reply.failure() {
+        bail!(errors);
+    }
+    Ok(reply)
+}
+
+async fn answer(stack: Result<&Stack, &SetupError>, request: Request) -> anyhow::Result<Answer> {
+    let sweeper = || {
+        let stack = stack.map_err(Clone::clone)?;
+        anyhow::Ok(Sweeper::new(
+            &stack.aws,
+            &stack.name,
+            stack.access,
+            function::seed(),
+        ))
+    };
+    Ok(match request {
+        Request::Nothing(why) => Answer::Ignored(why),
+        Request::Sweep => Answer::Drained(sweeper()?.sweep().await?),
+        Request::Termination {
+            group,
+            instance,
+            origin,
+        } => {
+            let drain = sweeper()?.notified(&group, &instance, origin).await?;
+            match drain {
+                Some(drain) => Answer::Drained(vec![drain]),
+                None => Answer::Ignored(format!(
+                    "{instance} of {group} is not a terminating instance of this stack's fleets"
+                )),
+            }
+        }
+    })
+}

@@ -19,7 +19,7 @@ pub struct Stack {
 }
 
 /// Why a function cannot reach its stack.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 pub enum SetupError {
     /// A variable is missing or empty.
     #[error("{variable} is not set: set it to {expected}")]

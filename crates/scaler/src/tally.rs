@@ -1,0 +1,153 @@
+//! Adds an invocation's looks up into its metrics.
+
+use fleet::{Change, Figures, FleetLook, InstanceId, Reason};
+use fleet_aws::function::Metrics;
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Debug, Default)]
+pub(crate) struct Tally {
+    looks: u32,
+    /// Each fleet's figures, one for each look that planned it.
+    figures: BTreeMap<String, Vec<Figures>>,
+    /// By fleet. The same failure at six looks is one error.
+    errors: BTreeSet<(Option<String>, String)>,
+    cut_short: BTreeSet<InstanceId>,
+}
+
+impl Tally {
+    pub(crate) fn add_look(&mut self, fleets: &[FleetLook]) {
+        self.looks += 1;
+        for fleet in fleets {
+            let errors = fleet.errors.iter().map(ToString::to_string);
+            self.errors
+                .extend(errors.map(|error| (Some(fleet.group.clone()), error)));
+            let Some(plan) = fleet.plan() else { continue };
+            self.figures
+                .entry(fleet.group.clone())
+                .or_default()
+                .push(plan.figures);
+            for action in &plan.actions {
+                if let (Change::Release { instance }, Reason::MaxDrain { .. }) =
+                    (&action.change, &action.reason)
+                {
+                    self.cut_short.insert(instance.clone());
+                }
+            }
+        }
+    }
+
+    /// Adds an error that is no one fleet's.
+    pub(crate) fn add_error(&mut self, error: impl ToString) {
+        self.errors.insert((None, error.to_string()));
+    }
+
+    pub(crate) fn looks(&self) -> u32 {
+        self.looks
+    }
+
+    /// Each error, with its fleet if it has one.
+    pub(crate) fn errors(&self) -> impl Iterator<Item = (Option<&str>, &str)> {
+        self.errors
+            .iter()
+            .map(|(group, error)| (group.as_deref(), error.as_str()))
+    }
+
+    /// Each fleet's means over the looks, and then the stack's totals.
+    pub(crate) fn metrics(&self, stack: &str) -> Vec<Metrics> {
+        let of_fleet = |(group, looks): (&String, &Vec<Figures>)| {
+            let mean = |figure: fn(&Figures) -> Option<f64>| mean(looks.iter().filter_map(figure));
+            Metrics::of_fleet(stack, group)
+                .with("Load", mean(|look| look.load))
+                .with("Waiting", mean(|look| Some(look.waiting as f64)))
+                .with("Running", mean(|look| Some(look.running as f64)))
+                .with("Workers", mean(|look| Some(look.workers.into())))
+                .with(
+                    "WantedWorkers",
+                    mean(|look| Some(look.wanted_workers.into())),
+                )
+        };
+        let latest = || self.figures.values().filter_map(|looks| looks.last());
+        let of_stack = Metrics::of_stack(stack)
+            .with("Looks", self.looks)
+            .with("FleetErrors", self.errors.len())
+            .with(
+                "StalledSeconds",
+                latest().map(|look| look.stalled_s).max().unwrap_or(0),
+            )
+            .with(
+                "FailedLaunches",
+                latest().map(|look| look.failed_launches).sum::<u32>(),
+            )
+            .with("DrainsCutShort", self.cut_short.len());
+        self.figures
+            .iter()
+            .map(of_fleet)
+            .chain([of_stack])
+            .collect()
+    }
+}
+
+fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+    (count > 0.0).then(|| (sum / count * 1000.0_f64).round() / 1000.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use fleet::{Action, Mode, Outcome, Plan, SettingsError, Time};
+    use serde_json::Value;
+
+    fn planned(waiting: u64, releases: &[(&str, Reason)]) -> FleetLook {
+        let release = |(instance, reason): &(&str, Reason)| Action {
+            change: Change::Release {
+                instance: (*instance).into(),
+            },
+            reason: reason.clone(),
+        };
+        let plan = Plan {
+            at: Time::default(),
+            mode: Mode::On,
+            figures: Figures {
+                waiting,
+                stalled_s: waiting * 10,
+                ..Figures::default()
+            },
+            actions: releases.iter().map(release).collect(),
+            withheld: Vec::new(),
+            notes: Vec::new(),
+        };
+        FleetLook {
+            group: "good".into(),
+            outcome: Outcome::Planned(plan.into()),
+            errors: Vec::new(),
+        }
+    }
+
+    #[test]
+    fn looks_are_averaged_and_a_repeated_fault_counts_once() {
+        let broken = FleetLook {
+            group: "bad".into(),
+            outcome: Outcome::Failed,
+            errors: vec![SettingsError::ReuseOnScaleIn.into()],
+        };
+        let releases = [
+            ("i-1", Reason::MaxDrain { max_drain_s: 60 }),
+            ("i-2", Reason::Sealed),
+        ];
+        let mut tally = Tally::default();
+        tally.add_look(&[broken.clone(), planned(2, &releases)]);
+        tally.add_look(&[broken, planned(5, &releases)]);
+
+        let metrics = tally.metrics("prod");
+        let events: Vec<Value> = metrics.iter().map(|m| m.event(Time::default())).collect();
+        let [fleet, stack] = &events[..] else {
+            panic!("{events:?}")
+        };
+        assert_eq!(fleet["Group"], "good");
+        assert_eq!(fleet["Waiting"], 3.5);
+        assert_eq!(fleet.get("Load"), None);
+        let totals = ["Looks", "FleetErrors", "StalledSeconds", "DrainsCutShort"];
+        assert_eq!(totals.map(|name| stack[name].clone()), [2, 1, 50, 1]);
+    }
+}
