@@ -438,12 +438,21 @@ Resources:
             Effect: Allow
             Action: [autoscaling:DescribeAutoScalingInstances]
             Resource: "*"
-          - Sid: ReadOrdersAndReport
+          - Sid: ReadOrders
             Effect: Allow
-            Action: [dynamodb:GetItem, dynamodb:UpdateItem]
+            Action: [dynamodb:GetItem]
             Resource: !GetAtt Table.Arn
             Condition:
               ForAllValues:StringLike: {dynamodb:LeadingKeys: ["workers#*"]}
+          - Sid: ReportAndSeal
+            Effect: Allow
+            Action: [dynamodb:UpdateItem]
+            Resource: !GetAtt Table.Arn
+            Condition:
+              ForAllValues:StringLike:
+                dynamodb:LeadingKeys: ["workers#*"]
+                # A seal's condition names `order`, and IAM cannot tell that from writing it.
+                dynamodb:Attributes: [pk, sk, report, seal, order]
 
   # ---- The stage ----
 
