@@ -1,0 +1,151 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Description: A fleet of Celery workers that penstock sizes from and to zero. See README.md.
+
+Parameters:
+  PenstockStack:
+    Description: The name of the penstock stack in this region.
+    Type: String
+    Default: penstock
+  ArtifactBucket:
+    Description: The bucket whose celery-fleet/ folder holds the files that README.md uploads.
+    Type: String
+    AllowedPattern: ^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$
+  Vpc:
+    Type: AWS::EC2::VPC::Id
+  Subnets:
+    Description: Subnets of that VPC that can reach the internet.
+    Type: List<AWS::EC2::Subnet::Id>
+  Image:
+    Description: An SSM parameter that names an Amazon Linux 2023 image.
+    Type: AWS::SSM::Parameter::Value<AWS::EC2::Image::Id>
+    Default: /aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64
+  InstanceType:
+    Type: String
+    Default: c6i.xlarge
+  Slots:
+    Description: Tasks that one worker runs at once.
+    Type: Number
+    Default: 4
+    MinValue: 1
+  MaxWorkers:
+    Type: Number
+    Default: 10
+    MinValue: 1
+
+Resources:
+  Queue:
+    Type: AWS::SQS::Queue
+    Properties:
+      # Above the longest countdown plus the longest task: Celery never extends it.
+      VisibilityTimeout: 3600
+      RedrivePolicy:
+        deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn
+        # A task that a leaving worker hands back uses up a receive too.
+        maxReceiveCount: 10
+
+  DeadLetterQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      MessageRetentionPeriod: 1209600
+
+  Group:
+    Type: AWS::AutoScaling::AutoScalingGroup
+    Properties:
+      # No DesiredCapacity: each update of this stack would reset it.
+      MinSize: "0"
+      MaxSize: !Ref MaxWorkers
+      VPCZoneIdentifier: !Ref Subnets
+      LaunchTemplate:
+        LaunchTemplateId: !Ref LaunchTemplate
+        Version: !GetAtt LaunchTemplate.LatestVersionNumber
+      LifecycleHookSpecificationList:
+        - LifecycleHookName: penstock
+          LifecycleTransition: autoscaling:EC2_INSTANCE_TERMINATING
+          DefaultResult: CONTINUE
+          # How long a busy instance survives with penstock down.
+          HeartbeatTimeout: 3600
+      Tags:
+        - {Key: Name, Value: !Ref AWS::StackName, PropagateAtLaunch: true}
+        - {Key: "penstock:stack", Value: !Ref PenstockStack, PropagateAtLaunch: false}
+        - {Key: "penstock:queues", Value: !GetAtt Queue.QueueName, PropagateAtLaunch: false}
+        - {Key: "penstock:workers", Value: agent, PropagateAtLaunch: false}
+        - {Key: "penstock:slots", Value: !Ref Slots, PropagateAtLaunch: false}
+        - {Key: "penstock:max-drain", Value: 2h, PropagateAtLaunch: false}
+
+  LaunchTemplate:
+    Type: AWS::EC2::LaunchTemplate
+    Properties:
+      LaunchTemplateData:
+        ImageId: !Ref Image
+        InstanceType: !Ref InstanceType
+        IamInstanceProfile: {Arn: !GetAtt InstanceProfile.Arn}
+        SecurityGroupIds: [!Ref SecurityGroup]
+        MetadataOptions: {HttpTokens: required}
+        UserData:
+          Fn::Base64: !Sub |
+            #!/bin/bash
+            set -euo pipefail
+            dnf install --assumeyes python3.11
+            aws s3 cp --recursive --region ${AWS::Region} s3://${ArtifactBucket}/celery-fleet/ /opt/app
+            cd /opt/app
+            python3.11 -m venv venv
+            venv/bin/pip install --requirement requirements.txt ./penstock_celery-*.whl
+
+            useradd --system penstock
+            install "penstock-$(uname -m)-linux" /usr/local/bin/penstock
+            install -m 644 penstock-agent.service /etc/systemd/system/
+            mkdir /etc/penstock
+            cat >/etc/penstock/agent.env <<END
+            AWS_REGION=${AWS::Region}
+            QUEUE_URL=${Queue}
+            PENSTOCK_TABLE=${PenstockStack}
+            PENSTOCK_COMMAND=/opt/app/venv/bin/celery --workdir /opt/app --app tasks worker --concurrency ${Slots} --loglevel info
+            END
+            systemctl enable --now penstock-agent
+
+  SecurityGroup:
+    Type: AWS::EC2::SecurityGroup
+    Properties:
+      GroupDescription: Workers accept no connections.
+      VpcId: !Ref Vpc
+
+  InstanceProfile:
+    Type: AWS::IAM::InstanceProfile
+    Properties:
+      Roles: [!Ref Role]
+
+  Role:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: ec2.amazonaws.com}, Action: sts:AssumeRole}
+      ManagedPolicyArns:
+        - Fn::ImportValue: !Sub ${PenstockStack}-AgentPolicy
+      Policies:
+        - PolicyName: worker
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action:
+                  - sqs:ChangeMessageVisibility
+                  - sqs:DeleteMessage
+                  - sqs:GetQueueAttributes
+                  - sqs:ReceiveMessage
+                  - sqs:SendMessage
+                Resource: !GetAtt Queue.Arn
+              - Effect: Allow
+                Action: [s3:GetObject, s3:ListBucket]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:s3:::${ArtifactBucket}
+                  - !Sub arn:${AWS::Partition}:s3:::${ArtifactBucket}/celery-fleet/*
+
+Outputs:
+  Group:
+    Description: The name to give `penstock status` and `penstock doctor`.
+    Value: !Ref Group
+  QueueUrl:
+    Description: Set QUEUE_URL to this wherever tasks are sent.
+    Value: !Ref Queue
