@@ -89,7 +89,7 @@ pub(super) enum Problem {
     )]
     HeaderLooksLikeData(u64),
     #[error(
-        "this is either the header or a title above a table that starts on line {table}; set header to the line that names the columns (and delimiter, if there is only one column)"
+        "the header may be this line or line {table}; set header to the line that names the columns (and delimiter, if there is only one column)"
     )]
     UnclearHeader { table: u64 },
     #[error("the rows can be split at {0:?} or at {1:?}; set delimiter")]

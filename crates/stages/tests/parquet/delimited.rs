@@ -49,9 +49,36 @@ fn what_may_be_data_is_never_skipped_as_a_title() {
         "Account,12\nOwner,Al\n\nid,name,price\n1,Al,1.5\n2,Bo,2.25\n",
         "a,b\nx,y,z\nq,5,6\nr,7,8\n",
         "a,b\nr1,1,2\nr2,3,4\n",
+        "Report,\nname,city\nAl,Paris\n",
+        "Person,,Money,\nid,name,net,tax\n1,Al,2,3\n",
+        "Account,12,\nOwner,Al,\n,,\nid,name,price\n1,Al,1.5\n",
     ] {
         csv(text).fails_with(&["line ", "header"]);
     }
+}
+
+#[test]
+fn a_schema_settles_which_row_is_the_header() {
+    let schema = "name: text, city: text";
+    csv("Report\nname;city\nAl;Paris\n")
+        .with("schema", schema)
+        .gives(schema, &[r#""Al" "Paris""#]);
+}
+
+#[test]
+fn a_doubtful_header_is_reported() {
+    csv("1,NA\n2,3\n4,5\n")
+        .read()
+        .notes_that(&["line 1", "set header to none"]);
+    file("a.tsv", "a,b\n1,2\n")
+        .read()
+        .notes_that(&["one column", "set delimiter"]);
+    assert!(
+        csv(",a\n0,x\n1,y\n")
+            .gives("column_1: int64, a: text", &[r#"0 "x""#, r#"1 "y""#])
+            .notes
+            .is_empty()
+    );
 }
 
 #[test]

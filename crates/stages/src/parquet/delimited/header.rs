@@ -11,49 +11,77 @@ use crate::parquet::value;
 const MOST_TITLES: usize = 10;
 
 /// The index of the header among the sample's rows, of which there is at least one.
-pub(super) fn find(sample: &Sample<'_>) -> Result<usize, Fault> {
-    let rows = &sample.rows;
+///
+/// With a schema, the names will be checked, so less proof is needed here.
+pub(super) fn find(sample: &Sample<'_>, has_schema: bool) -> Result<usize, Fault> {
+    let rows = &sample.rows[..];
     let width = sample.width();
+    let unclear = |first: &Row<'_>, table: &Row<'_>| {
+        Problem::UnclearHeader { table: table.line }.at(first.line)
+    };
     // Spreadsheets pad a title with delimiters to the width of the table.
-    let spans_table = |row: &Row<'_>| {
-        let is_padded_title = row.used_width() == 1 && width > 1;
-        row.fields.len() >= width && !is_padded_title
-    };
-    let Some(start @ 1..) = rows.iter().position(spans_table) else {
-        return Ok(0);
-    };
-    let (above, table) = rows.split_at(start);
-    let (header, data) = (&table[0], &table[1..]);
-    if above[0].used_width() > 1
-        && table
-            .iter()
-            .all(|row| row.used_width() <= above[0].fields.len())
-    {
+    let spans_table =
+        |row: &Row<'_>| row.fields.len() >= width && (row.used_width() > 1 || width == 1);
+    let index = match rows.iter().position(spans_table) {
+        None | Some(0) => 0,
         // Only trailing delimiters make the data wider than the first row.
-        return Ok(0);
+        Some(_)
+            if rows[0].used_width() > 1
+                && rows
+                    .iter()
+                    .all(|row| row.used_width() <= rows[0].fields.len()) =>
+        {
+            0
+        }
+        Some(start) if is_below_titles(rows, start, has_schema) => start,
+        Some(start) if could_be_names(&rows[start]) || rows[0].fields.len() == 1 => {
+            return Err(unclear(&rows[0], &rows[start]));
+        }
+        // Reading will report any rows that are too long.
+        Some(_) => 0,
+    };
+    match fuller_header(&rows[index..]) {
+        Some(fuller) => Err(unclear(&rows[index], fuller)),
+        None => Ok(index),
     }
+}
 
+fn could_be_names(row: &Row<'_>) -> bool {
+    !row.has_typed_cell() && row.filled() > 1
+}
+
+/// Whether the row at `start` is surely the header, and all rows above it are titles.
+fn is_below_titles(rows: &[Row<'_>], start: usize, has_schema: bool) -> bool {
+    let (above, header, data) = (&rows[..start], &rows[start], &rows[start + 1..]);
+    // An empty row sets nothing apart in a file that has one after every line.
     let is_set_apart = above[start - 1].next_line < header.line
         && data.first().is_none_or(|row| row.line == header.next_line);
     let is_title = |row: &Row<'_>| {
-        !row.has_typed_cell() && (row.filled() == 1 || (start == 1 && is_set_apart))
+        let is_one_text = row.filled() == 1 || (start == 1 && is_set_apart);
+        is_one_text && !row.has_typed_cell()
     };
-    let is_header = !header.has_typed_cell() && header.filled() > 1;
     let heads_typed_column = || (0..header.fields.len()).any(|index| is_typed(data, index));
-    if start <= MOST_TITLES
+    start <= MOST_TITLES
         && above.iter().all(is_title)
-        && is_header
-        && (is_set_apart || heads_typed_column())
-    {
-        Ok(start)
-    } else if above[0].fields.len() >= width {
-        Ok(0)
-    } else if is_header || above[0].fields.len() == 1 {
-        Err(Problem::UnclearHeader { table: header.line }.at(above[0].line))
-    } else {
-        // The first row is the header, and reading will report the rows that are too long.
-        Ok(0)
-    }
+        && could_be_names(header)
+        && (is_set_apart || has_schema || heads_typed_column())
+}
+
+/// A later row that names a typed column which the first leaves unnamed, as below a row of
+/// group names or the details of an export.
+fn fuller_header<'r, 'a>(table: &'r [Row<'a>]) -> Option<&'r Row<'a>> {
+    let unnamed: Vec<_> = table[0].cells().map(str::is_empty).collect();
+    let width = table.iter().map(Row::used_width).max()?;
+    let index = table
+        .iter()
+        .take(MOST_TITLES)
+        .position(|row| row.filled() == width)?;
+    let names_more = || {
+        (0..width).any(|column| {
+            unnamed.get(column) == Some(&true) && is_typed(&table[index + 1..], column)
+        })
+    };
+    (could_be_names(&table[index]) && names_more()).then(|| &table[index])
 }
 
 /// Whether the row could just as well be the first of `data`: it has a number or a date
@@ -71,6 +99,31 @@ pub(super) fn looks_like_data(row: &Row<'_>, data: &[Row<'_>]) -> bool {
     }
     // `country,2024,2025` is a header.
     typed > 0 && years < 2
+}
+
+/// A note on a header that is probably right, but would be a misreading if it were not.
+pub(super) fn doubt(table: &[Row<'_>], delimiter: Option<u8>) -> Option<String> {
+    let (header, data) = table.split_first()?;
+    let line = header.line;
+    if header.has_typed_cell() {
+        return Some(format!(
+            "line {line} has numbers or dates, but is taken as the column names; if it is data, set header to none"
+        ));
+    }
+    let ([name], None, [_, ..]) = (&header.fields[..], delimiter, data) else {
+        return None;
+    };
+    let splits_evenly = |mark: &char| {
+        let count = name.text.matches(*mark).count();
+        count > 0
+            && data
+                .iter()
+                .all(|row| row.fields[0].text.matches(*mark).count() == count)
+    };
+    let mark = ",;|:^~ \u{1}".chars().find(splits_evenly)?;
+    Some(format!(
+        "the file is read as one column, though every row has {mark:?}; if that separates fields, set delimiter"
+    ))
 }
 
 fn column<'a>(rows: &'a [Row<'_>], index: usize) -> impl Iterator<Item = &'a str> {

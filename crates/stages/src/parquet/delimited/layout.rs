@@ -78,7 +78,9 @@ impl Layout {
             (Some(_), _, Header::None) => layout.number_columns(&sample.rows[0], settings),
             (Some(_), _, Header::Line(_)) => layout.name_columns(&sample.rows, settings)?,
             (Some(_), _, Header::Auto) => {
-                let (titles, table) = sample.rows.split_at(header::find(&sample)?);
+                let (titles, table) = sample
+                    .rows
+                    .split_at(header::find(&sample, settings.schema.is_some())?);
                 if settings.schema.is_none() && header::looks_like_data(&table[0], &table[1..]) {
                     return Err(Problem::HeaderLooksLikeData(table[0].line).at(table[0].line));
                 }
@@ -94,6 +96,11 @@ impl Layout {
                     )
                 }));
                 layout.name_columns(table, settings)?;
+                if settings.schema.is_none() {
+                    layout
+                        .notes
+                        .extend(header::doubt(table, settings.delimiter));
+                }
             }
         }
         Ok(layout)

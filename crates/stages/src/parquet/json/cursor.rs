@@ -167,7 +167,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn string(&mut self) -> Result<Cow<'a, str>, Fault> {
         let start = self.offset;
         self.offset = input::find_in_string(self.text.as_bytes(), start + 1);
@@ -206,6 +206,7 @@ impl<'a> Cursor<'a> {
                 .count();
             (count > 0).then(|| &bytes[count..])
         }
+        #[inline(always)]
         fn after_number(bytes: &[u8]) -> Option<&[u8]> {
             let rest = match bytes.strip_prefix(b"-").unwrap_or(bytes) {
                 [b'0', b'0'..=b'9', ..] => return None,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow_array::builder::{
     BooleanBuilder, Date32Builder, Decimal128Builder, Float64Builder, Int64Builder, StringBuilder,
 };
+use arrow_array::cast::AsArray;
 use arrow_array::types::{TimestampMicrosecondType, TimestampNanosecondType};
 use arrow_array::{ArrayRef, Int64Array};
 
@@ -30,12 +31,16 @@ enum Values {
 impl Column {
     pub(super) fn new(reading: Reading) -> Self {
         // The default capacities would add up to a lot in a table of thousands of columns.
+        Self::with_capacity(reading, 0, 0)
+    }
+
+    fn with_capacity(reading: Reading, length: usize, text_bytes: usize) -> Self {
         let values = match reading.stored_as {
-            Type::Boolean => Values::Boolean(BooleanBuilder::with_capacity(0)),
-            Type::Int64 => Values::Int64(Int64Builder::with_capacity(0)),
-            Type::Float64 => Values::Float64(Float64Builder::with_capacity(0)),
+            Type::Boolean => Values::Boolean(BooleanBuilder::with_capacity(length)),
+            Type::Int64 => Values::Int64(Int64Builder::with_capacity(length)),
+            Type::Float64 => Values::Float64(Float64Builder::with_capacity(length)),
             Type::Decimal { precision, scale } => {
-                let builder = Decimal128Builder::with_capacity(0)
+                let builder = Decimal128Builder::with_capacity(length)
                     .with_precision_and_scale(precision, scale as i8);
                 Values::Decimal(
                     builder.expect("a schema holds only valid decimals"),
@@ -43,11 +48,13 @@ impl Column {
                     scale,
                 )
             }
-            Type::Date => Values::Date(Date32Builder::with_capacity(0)),
+            Type::Date => Values::Date(Date32Builder::with_capacity(length)),
             Type::Timestamp(unit, zone) => {
-                Values::Timestamp(Int64Builder::with_capacity(0), unit, zone)
+                Values::Timestamp(Int64Builder::with_capacity(length), unit, zone)
             }
-            Type::Text | Type::Json => Values::Text(StringBuilder::with_capacity(0, 0)),
+            Type::Text | Type::Json => {
+                Values::Text(StringBuilder::with_capacity(length, text_bytes))
+            }
         };
         Self { reading, values }
     }
@@ -104,8 +111,17 @@ impl Column {
         }
     }
 
-    /// Takes the values, leaving the column empty.
+    /// Takes the values, leaving room for about as many again.
     pub(super) fn take(&mut self) -> ArrayRef {
+        let values = self.finish();
+        let text_bytes = values
+            .as_string_opt::<i32>()
+            .map_or(0, |texts| texts.values().len());
+        *self = Self::with_capacity(self.reading, values.len(), text_bytes + text_bytes / 8);
+        values
+    }
+
+    fn finish(&mut self) -> ArrayRef {
         match &mut self.values {
             Values::Boolean(values) => Arc::new(values.finish()),
             Values::Int64(values) => Arc::new(values.finish()),
@@ -127,7 +143,7 @@ fn integer(text: &str, notation: Notation) -> Option<i64> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn float(text: &str, notation: Notation) -> Option<f64> {
     let Some(number) = Number::parse(text, notation) else {
         return value::non_finite(text);

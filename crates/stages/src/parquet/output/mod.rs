@@ -29,19 +29,15 @@ const ROW_GROUP_BYTES: usize = 32 << 20;
 pub(super) struct Writer<'a, W: Write + Send> {
     /// The rows of the current batch.
     pub(super) records: Object,
-    state: State<W>,
+    /// The output waits here until the first batch shows how best to encode each column.
+    unstarted: Option<W>,
+    file: Option<ArrowWriter<W>>,
     columns: usize,
     rows: u64,
     batch_values: usize,
     batch_bytes: usize,
     settings: &'a Settings,
     cancelled: &'a dyn Fn() -> bool,
-}
-
-/// The file starts with the first batch, which shows how best to encode each column.
-struct State<W: Write + Send> {
-    unstarted: Option<W>,
-    file: Option<ArrowWriter<W>>,
 }
 
 impl<'a, W: Write + Send> Writer<'a, W> {
@@ -53,10 +49,8 @@ impl<'a, W: Write + Send> Writer<'a, W> {
     ) -> Self {
         Self {
             records: Object::new(&plan.columns),
-            state: State {
-                unstarted: Some(output),
-                file: None,
-            },
+            unstarted: Some(output),
+            file: None,
             columns: schema::leaves(&plan.columns),
             rows: 0,
             batch_values: 0,
@@ -86,18 +80,18 @@ impl<'a, W: Write + Send> Writer<'a, W> {
         }
         (self.batch_values, self.batch_bytes) = (0, 0);
         let batch = RecordBatch::from(self.records.take());
-        if let Some(output) = self.state.unstarted.take() {
+        if let Some(output) = self.unstarted.take() {
             let options = ArrowWriterOptions::new()
-                .with_properties(properties::suited_to(&batch, self.settings))
+                .with_properties(properties::suited_to(&batch, self.columns, self.settings))
                 // Parquet's own types say everything, so readers need no Arrow schema.
                 .with_skip_arrow_metadata(true);
-            self.state.file = Some(ArrowWriter::try_new_with_options(
+            self.file = Some(ArrowWriter::try_new_with_options(
                 output,
                 batch.schema(),
                 options,
             )?);
         }
-        let file = self.state.file.as_mut().expect("the file has started");
+        let file = self.file.as_mut().expect("the file has started");
         file.write(&batch)?;
         if file.in_progress_size() >= ROW_GROUP_BYTES {
             file.flush()?;
@@ -108,11 +102,7 @@ impl<'a, W: Write + Send> Writer<'a, W> {
     /// Returns the output, and how many rows it holds.
     pub(super) fn finish(mut self) -> Result<(W, u64), Error> {
         self.write_batch()?;
-        let mut output = self
-            .state
-            .file
-            .expect("a batch starts the file")
-            .into_inner()?;
+        let mut output = self.file.expect("a batch starts the file").into_inner()?;
         output.flush()?;
         Ok((output, self.rows))
     }

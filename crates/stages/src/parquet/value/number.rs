@@ -41,12 +41,15 @@ pub(in crate::parquet) enum Form {
 impl<'a> Number<'a> {
     /// Refuses what only looks like a number, such as `007` or `+4930123`, and numbers with
     /// more digits than any type holds.
-    #[inline]
+    #[inline(always)]
     pub(in crate::parquet) fn parse(text: &'a str, notation: Notation) -> Option<Self> {
-        Self::parse_ungrouped(text, notation).or_else(|| Self::parse_grouped(text, notation))
+        match notation.thousands_mark {
+            None => Self::parse_ungrouped(text, notation),
+            Some(_) => Self::parse_grouped(text, notation),
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     fn parse_ungrouped(text: &'a str, notation: Notation) -> Option<Self> {
         let (negative, rest) = match text.as_bytes() {
             [b'-', rest @ ..] => (true, rest),
@@ -100,8 +103,10 @@ impl<'a> Number<'a> {
     }
 
     /// Reads `1,234,567.5`, and the Indian `12,34,567.5`.
-    #[cold]
-    fn parse_grouped(text: &str, notation: Notation) -> Option<Self> {
+    fn parse_grouped(text: &'a str, notation: Notation) -> Option<Self> {
+        if let Some(number) = Self::parse_ungrouped(text, notation) {
+            return Some(number);
+        }
         let is_mark = |character| match notation.thousands_mark {
             Some(' ') => matches!(character, ' ' | '\u{a0}' | '\u{202f}'),
             Some('\'') => matches!(character, '\'' | '’'),
