@@ -1,7 +1,9 @@
 //! Sizes SQS worker fleets without killing a task, and runs load/compute/save stages.
 
 mod completions;
+mod parquet_flags;
 mod run;
+mod schema;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -31,6 +33,7 @@ Exit status: 0 on success, 1 on failure, 2 on a wrong command line."
 )]
 enum Command {
     Run(run::Args),
+    Schema(Box<schema::Args>),
     Completions(completions::Args),
 }
 
@@ -38,6 +41,7 @@ impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Run(args) => run::run(args),
+            Self::Schema(args) => schema::run(*args),
             Self::Completions(args) => completions::run(args),
         }
     }

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use clap::error::ErrorKind;
-use clap::{Arg, ArgMatches, Command, FromArgMatches, Subcommand};
+use clap::Subcommand;
 use penstock_lcs::{Config, Location};
-use stages::parquet::{SETTINGS, Settings};
+
+use crate::parquet_flags::ParquetFlags;
 
 const PARQUET_EXAMPLES: &str = "\
 Examples:
@@ -141,38 +141,4 @@ fn positive_time(text: &str) -> Result<Duration, &'static str> {
         .ok()
         .filter(|time| !time.is_zero());
     time.ok_or("expected a time such as 30s, 5m or 1h")
-}
-
-/// A flag and a variable for each of the Parquet settings.
-#[derive(Debug)]
-pub(super) struct ParquetFlags(pub(super) Settings);
-
-impl clap::Args for ParquetFlags {
-    fn augment_args(command: Command) -> Command {
-        command
-            .next_help_heading("Parquet settings")
-            .args(SETTINGS.iter().map(|setting| {
-                let flag = Arg::new(setting.name)
-                    .long(setting.name)
-                    .value_name(setting.value_name);
-                flag.env(setting.variable).help(setting.help)
-            }))
-    }
-
-    fn augment_args_for_update(command: Command) -> Command {
-        Self::augment_args(command)
-    }
-}
-
-impl FromArgMatches for ParquetFlags {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let settings = Settings::from_lookup(|setting| matches.get_one(setting.name).cloned());
-        settings
-            .map(Self)
-            .map_err(|error| clap::Error::raw(ErrorKind::InvalidValue, error))
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|flags| *self = flags)
-    }
 }
