@@ -1,9 +1,11 @@
 //! Sizes SQS worker fleets without killing a task, and runs load/compute/save stages.
 
+mod agent;
 mod completions;
 mod parquet_flags;
 mod run;
 mod schema;
+mod worker_folder;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -34,7 +36,10 @@ Exit status: 0 on success, 1 on failure, 2 on a wrong command line."
 enum Command {
     Run(run::Args),
     Schema(Box<schema::Args>),
+    Agent(agent::Args),
     Completions(completions::Args),
+    #[command(hide = true)]
+    Keep(agent::keeper::Args),
 }
 
 impl Command {
@@ -42,7 +47,9 @@ impl Command {
         match self {
             Self::Run(args) => run::run(args),
             Self::Schema(args) => schema::run(*args),
+            Self::Agent(args) => agent::run(args),
             Self::Completions(args) => completions::run(args),
+            Self::Keep(args) => agent::keeper::run(args),
         }
     }
 }

@@ -1,0 +1,118 @@
+//! The real instance: a folder, and a keeper process for each start of the worker.
+
+use std::cell::Cell;
+use std::io;
+use std::process::{Child, Command};
+use std::time::Instant;
+
+use fleet::{Gate, Host, Notice, Sighting, Status};
+use tracing::warn;
+
+use super::restarts::Restarts;
+use super::run_files;
+use crate::worker_folder::WorkerFolder;
+
+pub(super) struct Machine {
+    folder: WorkerFolder,
+    keeper_command: Command,
+    /// The keeper that this agent started. One from before an agent restart is seen by its files.
+    keeper: Option<Child>,
+    restarts: Restarts,
+    status_is_bad: Cell<bool>,
+    pub(super) notice: Option<Notice>,
+    /// The agent is stopping for good, so it starts no worker.
+    pub(super) shutting_down: bool,
+}
+
+impl Machine {
+    pub(super) fn new(folder: WorkerFolder, keeper_command: Command) -> Self {
+        Self {
+            folder,
+            keeper_command,
+            keeper: None,
+            restarts: Restarts::default(),
+            status_is_bad: Cell::new(false),
+            notice: None,
+            shutting_down: false,
+        }
+    }
+
+    /// Learns how the last keeper ended, if it has.
+    fn reap(&mut self) -> io::Result<()> {
+        let Some(Some(status)) = self.keeper.as_mut().map(Child::try_wait).transpose()? else {
+            return Ok(());
+        };
+        self.keeper = None;
+        if status.success() {
+            self.restarts = Restarts::default();
+        } else {
+            let delay = self.restarts.crashed(Instant::now()).as_secs();
+            warn!("the worker ended too soon; waiting {delay} s before the next start");
+        }
+        Ok(())
+    }
+
+    /// Whether no worker runs, and none is about to.
+    pub(super) fn is_empty(&mut self) -> io::Result<bool> {
+        self.reap()?;
+        Ok(self.keeper.is_none() && !self.folder.is_held()?)
+    }
+
+    /// A status that cannot be read counts as none, which leaves the stop signal.
+    fn status(&self) -> Option<Status> {
+        let status = self.folder.status();
+        let was_bad = self.status_is_bad.replace(status.is_err());
+        if let (Err(error), false) = (&status, was_bad) {
+            warn!("ignoring the worker's status.json: {error}");
+        }
+        status.ok().flatten()
+    }
+}
+
+impl Host for Machine {
+    fn gate(&self) -> Gate {
+        self.folder.gate()
+    }
+
+    fn set_gate(&mut self, gate: Gate) -> io::Result<()> {
+        self.folder.set_gate(gate)
+    }
+
+    fn sight(&self) -> io::Result<Sighting> {
+        if !self.folder.is_held()? {
+            return Ok(Sighting::Down);
+        }
+        let status = self.status();
+        Ok(if run_files::stops_asked(&self.folder)? > 0 {
+            Sighting::Stopping(status)
+        } else if let Some(status) = status {
+            Sighting::Reporting(status)
+        } else if self.restarts.is_starting(run_files::age(&self.folder)?) {
+            Sighting::Starting
+        } else {
+            Sighting::Running
+        })
+    }
+
+    fn start(&mut self) -> io::Result<()> {
+        if self.is_empty()? && !self.shutting_down && self.restarts.may_start(Instant::now()) {
+            self.keeper = Some(self.keeper_command.spawn()?);
+        }
+        Ok(())
+    }
+
+    fn signal(&mut self) -> io::Result<()> {
+        // Only a held lock is worth probing for: a keeper that is starting needs its own lock free.
+        if self.folder.is_held()? && !run_files::has_keeper(&self.folder)? {
+            return Err(io::Error::other(format!(
+                "its keeper has gone; stop the processes that have {} open",
+                self.folder.path().join("lock").display()
+            )));
+        }
+        run_files::ask_to_stop(&self.folder)
+    }
+
+    fn notice(&self) -> Option<Notice> {
+        self.notice
+    }
+}

@@ -1,0 +1,42 @@
+//! The two files through which an agent and a keeper talk. Either may outlive the other, and no
+//! process id passes between them, so none can be a reused one.
+
+use std::fs::File;
+use std::io;
+use std::time::{Duration, SystemTime};
+
+use crate::worker_folder::WorkerFolder;
+
+/// Locked by the keeper, and last modified when its run began.
+const KEEPER: &str = "keeper.lock";
+/// Its length is how often the present run was asked to stop. It holds no data, so it can grow on
+/// a full disk.
+const STOPS: &str = "stops";
+
+/// Begins a run, which lasts as long as the file is open. None if another keeper has one.
+pub(super) fn begin(folder: &WorkerFolder) -> io::Result<Option<File>> {
+    let Some(run) = folder.claim(KEEPER)? else {
+        return Ok(None);
+    };
+    run.set_modified(SystemTime::now())?;
+    folder.open(STOPS)?.set_len(0)?;
+    Ok(Some(run))
+}
+
+pub(super) fn has_keeper(folder: &WorkerFolder) -> io::Result<bool> {
+    Ok(folder.claim(KEEPER)?.is_none())
+}
+
+/// How long ago the latest run began.
+pub(super) fn age(folder: &WorkerFolder) -> io::Result<Duration> {
+    let began = folder.open(KEEPER)?.metadata()?.modified()?;
+    Ok(began.elapsed().unwrap_or_else(|ahead| ahead.duration()))
+}
+
+pub(super) fn ask_to_stop(folder: &WorkerFolder) -> io::Result<()> {
+    folder.open(STOPS)?.set_len(stops_asked(folder)? + 1)
+}
+
+pub(super) fn stops_asked(folder: &WorkerFolder) -> io::Result<u64> {
+    Ok(folder.open(STOPS)?.metadata()?.len())
+}
