@@ -1,1 +1,0 @@
-//! The built binaries, tested end to end.
