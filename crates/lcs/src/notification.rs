@@ -40,12 +40,14 @@ fn named_by(body: &Value) -> Result<Vec<Object>, Failure> {
 }
 
 fn from_record(record: &Value) -> Result<Option<Object>, Failure> {
+    // Read first, so that a record of some other service fails instead of being acknowledged.
+    let object = notified(record, "/s3", "versionId")?;
     // A record written by hand often has no event name.
     let event = record["eventName"].as_str().unwrap_or("ObjectCreated");
-    let is_new = event.trim_start_matches("s3:").starts_with("ObjectCreated");
-    is_new
-        .then(|| notified(record, "/s3", "versionId"))
-        .transpose()
+    Ok(event
+        .trim_start_matches("s3:")
+        .starts_with("ObjectCreated")
+        .then_some(object))
 }
 
 fn from_event_bridge(event: &Value) -> Result<Option<Object>, Failure> {

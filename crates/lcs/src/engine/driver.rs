@@ -113,7 +113,6 @@ impl<S: Stage, Q: Source> Driver<S, Q> {
             self.state = State::Draining {
                 until: now + self.drain_limit,
             };
-            self.items.stop_starting();
         }
         let outcome = match self.state {
             State::HandingBack { .. } => return,
@@ -138,6 +137,7 @@ impl<S: Stage, Q: Source> Driver<S, Q> {
                 self.deadline
             }
             State::Draining { until } | State::HandingBack { until } => {
+                self.items.stop_starting();
                 self.ledger.release_backlog();
                 Some(until)
             }

@@ -7,6 +7,8 @@
 mod average;
 mod pacer;
 mod ratchet;
+#[cfg(test)]
+mod tests;
 mod throttle;
 
 use std::time::Duration;
@@ -240,7 +242,7 @@ impl Manager {
         } else {
             8 * self.workers
         };
-        self.workers + ahead.clamp(least, self.most_items - self.workers)
+        self.workers + ahead.max(least).min(self.most_items - self.workers)
     }
 
     fn ask(&self, wanted: usize, sample: &Sample) -> usize {

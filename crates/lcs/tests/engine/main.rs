@@ -1,0 +1,9 @@
+//! The engine through its public interface, on fakes and a paused clock.
+
+mod batches;
+mod fakes;
+#[cfg(feature = "lambda")]
+mod lambda;
+mod memory;
+mod messages;
+mod worker;

@@ -1,0 +1,61 @@
+//! The built-in stages on real folders.
+#![allow(clippy::unwrap_used, reason = "the helpers serve tests")]
+
+mod exec;
+mod folders;
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::mpsc;
+
+use penstock_lcs::{Config, Engine, Location, Stage, Storage};
+use tempfile::TempDir;
+
+struct Scratch(TempDir);
+
+impl Scratch {
+    fn with(files: &[(&str, &str)]) -> Self {
+        let scratch = Self(tempfile::tempdir().unwrap());
+        files
+            .iter()
+            .for_each(|(name, text)| scratch.write(name, text.as_bytes()));
+        scratch
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn location(&self, name: &str) -> Location {
+        Location::folder(self.path(name))
+    }
+
+    fn write(&self, name: &str, bytes: &[u8]) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), bytes).unwrap();
+    }
+
+    fn read(&self, name: &str) -> Option<String> {
+        fs::read_to_string(self.path(name)).ok()
+    }
+
+    /// Runs `stage` on the folder `in`, and returns a sorted line for each file not saved.
+    async fn run(&self, stage: impl Stage) -> Vec<String> {
+        let (line, lines) = mpsc::channel();
+        let mut engine = Engine::new(stage, Config::default())
+            .unwrap()
+            .on_item(move |report| {
+                if let Err(why) = report.result {
+                    let verb = if why.is_skip() { "skipped" } else { "failed" };
+                    line.send(format!("{verb} {}: {why}", report.label))
+                        .unwrap();
+                }
+            });
+        engine
+            .run(Storage::default().list(&self.location("in")).await.unwrap())
+            .await;
+        let mut lines: Vec<_> = lines.try_iter().collect();
+        lines.sort();
+        lines
+    }
+}
