@@ -1,6 +1,9 @@
 //! An engine as an AWS Lambda function on SQS batches.
 
+use std::collections::HashSet;
 use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -54,7 +57,8 @@ impl<S: Stage> Lambda<S> {
         self
     }
 
-    /// Answers invocations until Lambda ends the process.
+    /// Answers invocations until Lambda ends the process. After replying to one that left a compute
+    /// thread stuck, it starts the program again in place.
     pub async fn serve(self) -> Result<(), Error> {
         if std::env::var_os("AWS_LAMBDA_RUNTIME_API").is_none() {
             return Err(Error::Lambda(
@@ -76,9 +80,7 @@ impl<S: Stage> Lambda<S> {
         });
         let after_reply = MapResponseLayer::new(|()| {
             if is_stuck.load(Relaxed) {
-                // The thread would take its CPU and memory from every later invocation.
-                tracing::error!("a compute ignored its cancellation: ending this process");
-                std::process::exit(1);
+                start_afresh();
             }
         });
         Runtime::new(handler)
@@ -110,8 +112,7 @@ impl<S: Stage> Lambda<S> {
         self.publish(&self.engine.handle().figures());
 
         let unfinished = settled.iter().filter(|settled| !settled.outcome.is_done());
-        let unfinished: std::collections::HashSet<_> =
-            unfinished.map(|settled| settled.message.id()).collect();
+        let unfinished: HashSet<_> = unfinished.map(|settled| settled.message.id()).collect();
         let failures = ids.iter().filter(|id| unfinished.contains(id.as_str()));
         let failures: Vec<_> = failures.map(|id| json!({ "itemIdentifier": id })).collect();
         Ok(json!({ "batchItemFailures": failures }))
@@ -143,6 +144,20 @@ impl<S: Stage> Lambda<S> {
         // Lost metrics are no reason to fail a batch that has been saved.
         writeln!(std::io::stdout().lock(), "{line}").ok();
     }
+}
+
+/// Replaces the process image, the only way to end a thread that would otherwise take CPU and memory
+/// from every later invocation. An exit would do too, but counts as a crash of the invocation.
+fn start_afresh() {
+    tracing::error!("a compute ignored its cancellation: starting the process afresh");
+    let replace = |program| {
+        Command::new(program)
+            .args(std::env::args_os().skip(1))
+            .exec()
+    };
+    let why = std::env::current_exe().map_or_else(|error| error, replace);
+    tracing::error!(%why, "cannot start afresh");
+    std::process::exit(1);
 }
 
 fn message(mut record: SqsMessage) -> Result<Message, Failure> {

@@ -1,0 +1,146 @@
+"""Passes messages through real workers while they are killed and their S3 calls go wrong."""
+
+import contextlib
+import hashlib
+import json
+import random
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import boto3
+
+from harness.processes import BINARIES, aws_settings, environment, moto_server, running
+from harness.proxy import proxy
+
+WORKERS = 3
+# moto's calls slow down with the length of the queue, so it is topped up rather than filled.
+LONGEST_QUEUE = 300
+FAULTS = {"fail": 0.03, "throttle": 0.02, "stall": 0.01, "cut": 0.02, "deny": 0.005}
+
+
+def content(index: int) -> bytes:
+    """Every thousandth object is large enough to be saved in parts."""
+    line = f"line of object {index}\n".encode()
+    return line * (600_000 if index % 1000 == 7 else 1 + index % 200)
+
+
+class Soak:
+    def __init__(self, moto: str, folder: Path, faults: dict[str, float]) -> None:
+        self.moto, self.folder, self.faults = moto, folder, faults
+        self.random = random.Random(1)
+        session = boto3.Session("test", "test", region_name=aws_settings(moto)["AWS_REGION"])
+        self.s3 = session.client("s3", endpoint_url=moto)
+        self.sqs = session.client("sqs", endpoint_url=moto)
+        self.s3.create_bucket(Bucket="soak")
+        queue = self.sqs.create_queue(QueueName="soak", Attributes={"VisibilityTimeout": "10"})
+        self.queue = queue["QueueUrl"]
+
+    def fault_for(self, method: str) -> str | None:
+        weights = [*self.faults.values(), 1 - sum(self.faults.values())]
+        return self.random.choices([*self.faults, None], weights)[0]
+
+    def send(self, indexes: range) -> None:
+        entries = []
+        for index in indexes:
+            self.s3.put_object(Bucket="soak", Key=f"in/{index}", Body=content(index))
+            body = json.dumps({"bucket": "soak", "key": f"in/{index}"})
+            entries.append({"Id": str(index), "MessageBody": body})
+        assert not self.sqs.send_message_batch(QueueUrl=self.queue, Entries=entries).get("Failed")
+
+    def feed(self, messages: int) -> None:
+        for start in range(0, messages, 10):
+            while start % 100 == 0 and self.queued() > LONGEST_QUEUE:
+                time.sleep(0.5)
+            self.send(range(start, min(start + 10, messages)))
+
+    def queued(self) -> int:
+        names = ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible"]
+        reply = self.sqs.get_queue_attributes(QueueUrl=self.queue, AttributeNames=names)
+        return sum(int(reply["Attributes"][name]) for name in names)
+
+    def broken_outputs(self, messages: int) -> list[int]:
+        pages = self.s3.get_paginator("list_objects_v2").paginate(Bucket="soak", Prefix="out/")
+        tags = {item["Key"]: item["ETag"] for page in pages for item in page.get("Contents", [])}
+
+        def is_whole(index: int) -> bool:
+            key, expected = f"out/in/{index}", content(index).upper()
+            # An object saved in parts has no MD5 for its tag.
+            if "-" in tags.get(key, ""):
+                return bool(self.s3.get_object(Bucket="soak", Key=key)["Body"].read() == expected)
+            return tags.get(key) == f'"{hashlib.md5(expected).hexdigest()}"'
+
+        return [index for index in range(messages) if not is_whole(index)]
+
+    def run(self, messages: int, kill_every: int) -> dict[str, Any]:
+        """Ends a worker each time `kill_every` more messages have been deleted."""
+        began, signals = time.monotonic(), Counter[str]()
+        deleted: list[str] = []
+        deleted_unsaved: list[str] = []
+        with contextlib.ExitStack() as stack:
+            between = stack.enter_context(proxy(self.moto, self.fault_for))
+
+            def on_delete(body: str) -> None:
+                deleted.append(key := json.loads(body)["key"])
+                if f"/soak/out/{key}" not in between.saved:
+                    deleted_unsaved.append(key)
+
+            def start_worker() -> subprocess.Popen[bytes]:
+                places = ["--from", self.queue, "--to", "s3://soak/out"]
+                command = [
+                    str(BINARIES / "penstock"),
+                    "run",
+                    "exec",
+                    *places,
+                    "--",
+                    "tr",
+                    "a-z",
+                    "A-Z",
+                ]
+                log = self.folder / "workers.log"
+                return stack.enter_context(running(command, log, environment(between.url)))
+
+            between.on_delete = on_delete
+            workers = [start_worker() for _ in range(WORKERS)]
+            feeding = ThreadPoolExecutor().submit(self.feed, messages)
+            progress, deadline = 0, time.monotonic() + 600
+            while not feeding.done() or self.queued():
+                time.sleep(0.5)
+                assert all(worker.poll() is None for worker in workers), "a worker ended by itself"
+                if len(deleted) > progress:
+                    progress, deadline = len(deleted), time.monotonic() + 600
+                assert time.monotonic() < deadline, f"stuck after {progress} messages"
+                if progress >= (signals.total() + 1) * kill_every:
+                    how = signal.SIGTERM if signals.total() % 3 == 1 else signal.SIGKILL
+                    workers.pop(0).send_signal(how)
+                    workers.append(start_worker())
+                    signals[how.name] += 1
+            feeding.result()
+        return {
+            "messages": messages,
+            "deleted": len(set(deleted)),
+            "deleted_without_output": deleted_unsaved,
+            "missing_or_broken_outputs": self.broken_outputs(messages),
+            "deliveries": len(between.bodies),
+            "signals": dict(signals),
+            "faults": dict(between.faults),
+            "calls": dict(between.calls),
+            "seconds": round(time.monotonic() - began),
+        }
+
+
+def main(messages: int) -> int:
+    with tempfile.TemporaryDirectory() as folder, moto_server(Path(folder)) as moto:
+        result = Soak(moto, Path(folder), FAULTS | {"hang": 0.0005}).run(messages, kill_every=200)
+    print(json.dumps(result, indent=2))
+    return bool(result["deleted_without_output"] or result["missing_or_broken_outputs"])
+
+
+if __name__ == "__main__":
+    sys.exit(main(int(sys.argv[1])))

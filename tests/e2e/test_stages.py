@@ -1,0 +1,255 @@
+"""`penstock run`, the stage runner and the example stages, on moto."""
+
+import io
+import itertools
+import json
+import os
+import signal
+import subprocess
+import sys
+import uuid
+
+import boto3
+import pyarrow.parquet as pq
+import pytest
+from harness.emulator import failed, function, sqs_event
+from harness.processes import BINARIES, NOWHERE, ROOT, environment, eventually, running
+from harness.proxy import proxy
+from harness.soak import FAULTS, Soak
+
+PENSTOCK = BINARIES / "penstock"
+TABLE = b"id,name\n1,a\n2,b\n"
+TEST_EVENT = {"Service": "Amazon S3", "Event": "s3:TestEvent", "Bucket": "in"}
+
+
+class Bucket:
+    def __init__(self):
+        self.s3, self.name = boto3.client("s3"), f"stage-{uuid.uuid4().hex}"
+        self.s3.create_bucket(Bucket=self.name)
+        self.url = f"s3://{self.name}"
+
+    def put(self, key, body):
+        """Returns a message that names the object."""
+        version = self.s3.put_object(Bucket=self.name, Key=key, Body=body).get("VersionId")
+        return {"bucket": self.name, "key": key, "version_id": version}
+
+    def get(self, key):
+        return self.s3.get_object(Bucket=self.name, Key=key)["Body"].read()
+
+    def table(self, key):
+        return pq.read_table(io.BytesIO(self.get(key))).to_pydict()
+
+    def keys(self, prefix):
+        listed = self.s3.list_objects_v2(Bucket=self.name, Prefix=prefix)
+        return [item["Key"] for item in listed.get("Contents", [])]
+
+
+@pytest.fixture
+def bucket(moto):
+    return Bucket()
+
+
+def new_queue(suffix="", **attributes):
+    name = f"stage-{uuid.uuid4().hex}{suffix}"
+    return boto3.resource("sqs").create_queue(QueueName=name, Attributes=attributes)
+
+
+def counts(queue):
+    """The messages that are visible, and those in flight."""
+    queue.reload()
+    name = "ApproximateNumberOfMessages"
+    return int(queue.attributes[name]), int(queue.attributes[f"{name}NotVisible"])
+
+
+def run(endpoint, *arguments, **options):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+    command = [PENSTOCK, "run", *arguments]
+    return subprocess.run(command, env=environment(endpoint), timeout=300, **options)
+
+
+def test_a_folder_run_names_each_failure_and_resumes(tmp_path):
+    (tmp_path / "in").mkdir()
+    for name, text in [("good.csv", TABLE), ("bad.csv.gz", b"\x1f\x8bno"), ("photo.png", b"")]:
+        (tmp_path / "in" / name).write_bytes(text)
+    command = ["parquet", "--from", "in", "--to", "out", "--compression", "snappy"]
+
+    first = run(NOWHERE, *command, cwd=tmp_path)
+    assert first.returncode == 1
+    for part in ["skipped photo.png: ", "failed bad.csv.gz: ", "1 saved, 1 skipped, 1 failed"]:
+        assert part in first.stdout
+    metadata = pq.read_metadata(tmp_path / "out/good.csv.parquet")
+    assert metadata.row_group(0).column(0).compression == "SNAPPY"
+
+    (tmp_path / "in/bad.csv.gz").unlink()
+    (tmp_path / "in/new.csv").write_bytes(TABLE)
+    second = run(NOWHERE, *command, "--skip-existing", "--json", cwd=tmp_path)
+    summary = json.loads(second.stdout)
+    assert (second.returncode, summary["saved"], summary["skipped"]) == (0, 1, 2)
+    assert sorted(os.listdir(tmp_path / "out")) == ["good.csv.parquet", "new.csv.parquet"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        ("parquet --from missing --to out", "--from missing"),
+        ("parquet --from gs://a --to out", "--from"),
+        ("parquet --from . --to out --cpu-target 0.5", "from 1 to 100"),
+        ("parquet --from . --to out --compute-workers 0", "compute workers"),
+        ("parquet --from . --to out --date-order sideways", "date-order"),
+        (f"parquet --from {NOWHERE}/1/queue --to out", "Connection refused"),
+        ("parquet --from s3://bucket --to out", "Connection refused"),
+        ("exec --from . --to out -- no-such-program", "no-such-program"),
+    ],
+)
+def test_a_bad_command_line_says_what_is_wrong(tmp_path, arguments, named):
+    result = run(NOWHERE, *arguments.split(), cwd=tmp_path)
+    assert result.returncode in (1, 2)
+    assert named in result.stderr
+
+
+def test_a_prefix_is_copied_whole_within_a_small_budget(moto, bucket):
+    large = os.urandom(20 << 20)
+    for key, body in [("in/a b+é%20", b"text"), ("in/large", large), ("in/empty", b"")]:
+        bucket.put(key, body)
+    for key in ["in/", "in/folder/", "inner/other"]:
+        bucket.put(key, b"")
+    places = ["--from", f"{bucket.url}/in", "--to", f"{bucket.url}/out"]
+
+    result = run(moto, "exec", *places, "--memory-budget", "4MiB", "--json", "--", "cat")
+    assert result.returncode == 0, result.stdout
+    assert json.loads(result.stdout)["peak_bytes"] <= 4 << 20
+    assert bucket.keys("out/") == ["out/a b+é%20", "out/empty", "out/large"]
+    assert bucket.get("out/large") == large
+
+    again = run(moto, "exec", *places, "--skip-existing", "--", "false")
+    assert "0 saved, 3 skipped, 0 failed" in again.stdout
+
+
+def test_a_failed_upload_leaves_no_object_and_no_parts(moto, bucket, tmp_path):
+    (tmp_path / "large").write_bytes(bytes(20 << 20))
+    puts = itertools.count()
+
+    def deny_second_part(method):
+        return "deny" if method == "PUT" and next(puts) == 1 else None
+
+    with proxy(moto, deny_second_part) as between:
+        result = run(between.url, "exec", "--from", tmp_path, "--to", bucket.url, "--", "cat")
+    assert "failed large: saving s3://" in result.stdout
+    assert "Denied: injected" in result.stdout
+    assert bucket.keys("") == []
+    assert "Uploads" not in bucket.s3.list_multipart_uploads(Bucket=bucket.name)
+
+
+def test_a_worker_obeys_the_gate_keeps_a_long_task_hidden_and_stops_cleanly(moto, bucket, tmp_path):
+    queue = new_queue(VisibilityTimeout="2")
+    queue.send_message(MessageBody=json.dumps(bucket.put("a", b"text")))
+    (tmp_path / "gate.json").write_text('{"version":1,"order":"leave","id":"a1"}')
+    wait = 'echo >> "$0/starts"; until [ -e "$0/go" ]; do sleep 0.1; done; cat'
+    places = ["--from", queue.url, "--to", tmp_path / "out"]
+    command = [PENSTOCK, "run", "exec", *places, "--", "sh", "-c", wait, tmp_path]
+
+    def status():
+        file = tmp_path / "status.json"
+        return json.loads(file.read_text()) if file.exists() else {}
+
+    with proxy(moto, lambda method: None) as between:
+        env = environment(between.url, PENSTOCK_DIR=str(tmp_path))
+        with running(command, tmp_path / "log", env) as worker:
+            eventually("the gate to be seen", lambda: status().get("gate") == "a1")
+            assert between.calls["ReceiveMessage"] == 0
+            (tmp_path / "gate.json").unlink()
+            extensions = "ChangeMessageVisibilityBatch"
+            eventually("the first lease to pass", lambda: between.calls[extensions] >= 3)
+            assert status()["held"] == 1
+            worker.terminate()
+            (tmp_path / "go").touch()
+            assert worker.wait(120) == 0
+    assert (tmp_path / "starts").read_text() == "\n"
+    assert (tmp_path / "out/a").read_text() == "text"
+    assert counts(queue) == (0, 0)
+
+
+def test_a_fifo_worker_retries_a_failure_before_the_rest_of_its_group(moto, bucket, tmp_path):
+    queue = new_queue(".fifo", FifoQueue="true", ContentBasedDeduplication="true")
+    for name in ["A1", "A2", "A3"]:
+        queue.send_message(MessageBody=json.dumps(bucket.put(name, b"")), MessageGroupId="A")
+    fail_once = 'echo $PENSTOCK_NAME >> "$0"; [ "$(wc -l < "$0")" -ne 2 ]'
+    places = ["--from", queue.url, "--to", tmp_path / "out"]
+    command = [PENSTOCK, "run", "exec", *places, "--", "sh", "-c", fail_once, tmp_path / "order"]
+    with running(command, tmp_path / "log", environment(moto)):
+        eventually("the queue to empty", lambda: counts(queue) == (0, 0))
+    assert (tmp_path / "order").read_text().split() == ["A1", "A2", "A2", "A3"]
+
+
+def test_no_message_is_lost_when_workers_are_killed_and_s3_misbehaves(moto, tmp_path):
+    result = Soak(moto, tmp_path, FAULTS | {"deny": 0}).run(messages=200, kill_every=50)
+    assert result["deleted"] == 200
+    assert result["deleted_without_output"] == result["missing_or_broken_outputs"] == []
+    assert result["signals"].keys() == {"SIGKILL", "SIGTERM"}
+    assert result["faults"].keys() >= {"fail", "throttle", "cut"}
+
+
+def stage_runner(endpoint, tmp_path, **variables):
+    env = environment(endpoint, PENSTOCK_STACK="test", **variables)
+    return function([BINARIES / "stage-runner"], tmp_path / "log", env)
+
+
+def logged(runner):
+    lines = runner.log.read_text().splitlines()
+    return [json.loads(line) for line in lines if line.startswith("{")]
+
+
+def test_the_function_decodes_keys_reads_versions_and_counts_failures(moto, bucket, tmp_path):
+    versioning = {"Status": "Enabled"}
+    bucket.s3.put_bucket_versioning(Bucket=bucket.name, VersioningConfiguration=versioning)
+    key = "day=2026-01-01/a b+c%20é.csv"
+    named = {"key": "day%3D2026-01-01/a+b%2Bc%2520%C3%A9.csv"}
+    named["versionId"] = bucket.put(key, TABLE)["version_id"]
+    bucket.put(key, b"later\n1\n")
+    s3 = {"bucket": {"name": bucket.name}, "object": named}
+    notification = {"Records": [{"eventName": "ObjectCreated:Put", "s3": s3}]}
+
+    with stage_runner(moto, tmp_path, PENSTOCK_OUTPUT=f"{bucket.url}/out") as runner:
+        assert failed(runner.invoke(sqs_event([notification, TEST_EVENT]))) == []
+        assert not [line for line in logged(runner) if line.get("level") in ("WARN", "ERROR")]
+        missing = {"url": f"{bucket.url}/missing.csv"}
+        assert failed(runner.invoke(sqs_event([missing, TEST_EVENT, "{"]))) == ["m0", "m2"]
+        assert runner.invoke({"hello": 1})["errorType"] == "BadEvent"
+
+    assert bucket.keys("out/") == [f"out/{key}.parquet"]
+    assert bucket.table(f"out/{key}.parquet") == {"id": [1, 2], "name": ["a", "b"]}
+    metrics = [line for line in logged(runner) if "_aws" in line]
+    assert [(line["ItemsSaved"], line["ItemsFailed"]) for line in metrics] == [(1, 0), (0, 2)]
+
+
+def test_a_panic_fails_one_message_and_a_stuck_thread_is_ended_after_the_reply(tmp_path):
+    limits = {"AWS_LAMBDA_FUNCTION_TIMEOUT": "6", "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": "1769"}
+    with stage_runner(NOWHERE, tmp_path, PENSTOCK_STAGE="drill", **limits) as runner:
+        assert failed(runner.invoke(sqs_event(["ok", "panic", "ok"]))) == ["m1"]
+        assert failed(runner.invoke(sqs_event(["ok", "hang"]))) == ["m1"]
+        eventually("the restart", lambda: "process afresh" in runner.log.read_text())
+        assert failed(runner.invoke(sqs_event(["ok"]))) == []
+
+
+def test_the_word_count_example_runs_both_ways(moto, bucket, tmp_path):
+    program = BINARIES / "examples/word-count"
+    env = environment(moto, OUTPUT=f"{bucket.url}/out")
+    with function([program], tmp_path / "function.log", env) as counter:
+        assert failed(counter.invoke(sqs_event([bucket.put("a", b"one two")]))) == []
+    queue = new_queue()
+    queue.send_message(MessageBody=json.dumps(bucket.put("b", b"one two three")))
+    with running([program, queue.url], tmp_path / "worker.log", env):
+        eventually("the queue to empty", lambda: counts(queue) == (0, 0))
+    assert [bucket.get("out/a.words"), bucket.get("out/b.words")] == [b"2\n", b"3\n"]
+
+
+def test_the_two_stage_example_chains_through_queues(moto, bucket, tmp_path):
+    command = [sys.executable, ROOT / "examples/two-stages/pipeline.py", bucket.name]
+    env = environment(moto, PATH=f"{BINARIES}:{os.environ['PATH']}")
+    with running(command, log := tmp_path / "log", env) as pipeline:
+        eventually("both workers", lambda: log.read_text().count("polling") == 2)
+        bucket.put("raw/users.csv", b"id,email\n1,someone@example.com\n")
+        eventually("the table", lambda: bucket.keys("tables/"))
+        os.killpg(pipeline.pid, signal.SIGINT)
+        assert pipeline.wait(120) == 0
+    assert bucket.table("tables/clean/raw/users.csv.parquet") == {"id": [1], "email": ["hidden"]}
