@@ -2,9 +2,11 @@
 
 mod agent;
 mod completions;
+mod demo;
 mod parquet_flags;
 mod run;
 mod schema;
+mod simulate;
 mod worker_folder;
 
 use std::io::{self, IsTerminal, Write};
@@ -34,6 +36,8 @@ Logs go to standard error. PENSTOCK_LOG sets their level: error, warn, info or d
 Exit status: 0 on success, 1 on failure, 2 on a wrong command line."
 )]
 enum Command {
+    Demo(demo::Args),
+    Simulate(simulate::Args),
     Run(run::Args),
     Schema(Box<schema::Args>),
     Agent(agent::Args),
@@ -45,6 +49,8 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Demo(args) => demo::run(args),
+            Self::Simulate(args) => simulate::run(args),
             Self::Run(args) => run::run(args),
             Self::Schema(args) => schema::run(*args),
             Self::Agent(args) => agent::run(args),
@@ -56,7 +62,7 @@ impl Command {
 
 fn main() -> ExitCode {
     let command = Command::parse();
-    start_logging();
+    start_logging(&command);
     match command.run() {
         Ok(code) => code,
         Err(error) if is_closed_pipe(&error) => ExitCode::from(OUTPUT_CLOSED),
@@ -68,8 +74,13 @@ fn main() -> ExitCode {
     }
 }
 
-fn start_logging() {
-    let filter = EnvFilter::try_from_env("PENSTOCK_LOG").unwrap_or_else(|_| DEFAULT_LOG.into());
+fn start_logging(command: &Command) {
+    let default = match command {
+        // Its workers' logs would tear the live view.
+        Command::Demo(_) => "error",
+        _ => DEFAULT_LOG,
+    };
+    let filter = EnvFilter::try_from_env("PENSTOCK_LOG").unwrap_or_else(|_| default.into());
     tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(io::stderr)

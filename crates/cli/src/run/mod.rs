@@ -14,6 +14,7 @@ use stages::{Exec, FileStage, ToParquet, Transform};
 
 pub(crate) use self::args::Args;
 use self::args::{Common, Input, StageArgs};
+pub(crate) use self::summary::on_one_line;
 
 const LOG_FIGURES_EVERY: Duration = Duration::from_secs(60);
 

@@ -109,7 +109,7 @@ impl fmt::Display for Summary {
 }
 
 /// A file's name or a command's output must not be able to steer the terminal.
-fn on_one_line(text: &str) -> String {
+pub(crate) fn on_one_line(text: &str) -> String {
     let shown = |c: char| {
         if c.is_control() {
             c.escape_default().to_string()
