@@ -19,6 +19,7 @@ mod scenario;
 mod world;
 
 pub use outcome::{Breakdown, Decision, Outcome, Summary, TaskRecord, WorkerRecord};
+pub use penstock::Usage;
 pub use scenario::{Policy, Scenario, WorkerKind};
 
 use std::sync::Mutex;
@@ -74,11 +75,13 @@ pub fn replay(trace: &Trace, scenario: &Scenario, policy: Policy) -> Result<Outc
         let mut peer = peers::Peer::new(rule, scenario);
         run(&mut world, &mut peer, policy).map(|()| peer.into_decisions())
     };
+    let mut usage = Usage::default();
     let decisions = match policy {
         Policy::Penstock => {
             let cloud = penstock::cloud_for(scenario);
             let mut penstock = penstock::Penstock::new(&cloud, scenario);
             run(&mut world, &mut penstock, policy)?;
+            usage = penstock.usage();
             penstock.into_decisions()
         }
         Policy::Turbine => peer(Box::<peers::Turbine>::default())?,
@@ -94,6 +97,7 @@ pub fn replay(trace: &Trace, scenario: &Scenario, policy: Policy) -> Result<Outc
         workers,
         killed,
         decisions,
+        usage,
     })
 }
 

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::{Policy, Scenario};
+use super::{Policy, Scenario, Usage};
 use crate::trace::Second;
 
 /// An instance is billed for this long after the call that ends it.
@@ -66,6 +66,8 @@ pub struct Outcome {
     pub killed: u64,
     /// The policy's changes, if [`Scenario::explain`] asked for them.
     pub decisions: Vec<Decision>,
+    /// What the policy asked of AWS. A peer asks nothing.
+    pub usage: Usage,
 }
 
 /// The figures that policies are compared by.

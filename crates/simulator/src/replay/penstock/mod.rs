@@ -3,6 +3,7 @@
 
 mod crew;
 mod member;
+mod usage;
 
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
@@ -16,6 +17,7 @@ use super::{Controller, Decision, PERIOD, Scenario, WorkerKind, next_multiple};
 use crate::cloud::{GroupSpec, Happening, MemoryCloud};
 use crate::trace::{MINUTE, Second};
 use crew::Crew;
+pub use usage::Usage;
 
 const STACK: &str = "penstock";
 const GROUP: &str = "workers";
@@ -73,6 +75,10 @@ impl<'a> Penstock<'a> {
             finished_by_last_minute: 0,
             decisions: Vec::new(),
         }
+    }
+
+    pub(super) fn usage(&self) -> Usage {
+        Usage::of(self.cloud, self.workers.keys())
     }
 
     pub(super) fn into_decisions(self) -> Vec<Decision> {
