@@ -35,7 +35,10 @@ impl WorkerFolder {
 
     pub(crate) fn gate(&self) -> Gate {
         match fs::read(self.0.join(GATE)) {
-            Ok(json) => serde_json::from_slice(&json).unwrap_or(Gate::CLOSED),
+            Ok(json) => match serde_json::from_slice::<Gate>(&json) {
+                Ok(gate) if gate.version == FORMAT_VERSION => gate,
+                _ => Gate::CLOSED,
+            },
             Err(error) if error.kind() == io::ErrorKind::NotFound => Gate::OPEN,
             Err(_) => Gate::CLOSED,
         }
@@ -138,7 +141,12 @@ mod tests {
     fn no_gate_is_open_and_an_unreadable_one_is_closed() {
         let (_root, folder) = folder();
         assert_eq!(folder.gate(), Gate::OPEN);
-        for text in ["", "{", r#"{"version":1,"order":"nap","id":null}"#] {
+        for text in [
+            "",
+            "{",
+            r#"{"version":1,"order":"nap","id":null}"#,
+            r#"{"version":2,"order":"open","id":null}"#,
+        ] {
             fs::write(folder.path().join(GATE), text).unwrap();
             assert_eq!(folder.gate(), Gate::CLOSED, "{text}");
         }

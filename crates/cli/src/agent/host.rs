@@ -38,7 +38,7 @@ impl Machine {
     }
 
     /// Learns how the last keeper ended, if it has.
-    fn reap(&mut self) -> io::Result<()> {
+    pub(super) fn reap(&mut self) -> io::Result<()> {
         let Some(Some(status)) = self.keeper.as_mut().map(Child::try_wait).transpose()? else {
             return Ok(());
         };
@@ -52,10 +52,34 @@ impl Machine {
         Ok(())
     }
 
-    /// Whether no worker runs, and none is about to.
-    pub(super) fn is_empty(&mut self) -> io::Result<bool> {
-        self.reap()?;
+    /// Whether no worker runs, and none is about to. A live keeper counts even with the lock
+    /// free, as it would seem if someone had deleted the file.
+    pub(super) fn is_empty(&self) -> io::Result<bool> {
         Ok(self.keeper.is_none() && !self.folder.is_held()?)
+    }
+
+    /// Signals a worker that is on its way out, whatever the gate says by now. One that missed
+    /// its first signal would otherwise work on, and read as stopping for ever.
+    pub(super) fn press_stop(&self) -> io::Result<()> {
+        if !self.is_empty()? && (self.shutting_down || self.is_stopping()?) {
+            self.ask_to_stop()?;
+        }
+        Ok(())
+    }
+
+    fn is_stopping(&self) -> io::Result<bool> {
+        Ok(self.folder.is_held()? && run_files::stops_asked(&self.folder)? > 0)
+    }
+
+    fn ask_to_stop(&self) -> io::Result<()> {
+        // A keeper that is starting needs its own lock free, so that is probed only afterwards.
+        if self.folder.is_held()? && !run_files::has_keeper(&self.folder)? {
+            return Err(io::Error::other(format!(
+                "its keeper has gone; stop the processes that have {} open",
+                self.folder.path().join("lock").display()
+            )));
+        }
+        run_files::ask_to_stop(&self.folder)
     }
 
     /// A status that cannot be read counts as none, which leaves the stop signal.
@@ -80,7 +104,12 @@ impl Host for Machine {
 
     fn sight(&self) -> io::Result<Sighting> {
         if !self.folder.is_held()? {
-            return Ok(Sighting::Down);
+            let has_keeper = self.keeper.is_some();
+            return Ok(if has_keeper {
+                Sighting::Starting
+            } else {
+                Sighting::Down
+            });
         }
         let status = self.status();
         Ok(if run_files::stops_asked(&self.folder)? > 0 {
@@ -102,14 +131,12 @@ impl Host for Machine {
     }
 
     fn signal(&mut self) -> io::Result<()> {
-        // Only a held lock is worth probing for: a keeper that is starting needs its own lock free.
-        if self.folder.is_held()? && !run_files::has_keeper(&self.folder)? {
-            return Err(io::Error::other(format!(
-                "its keeper has gone; stop the processes that have {} open",
-                self.folder.path().join("lock").display()
-            )));
+        // From the first signal on, `press_stop` sends this tick's.
+        if self.is_stopping()? {
+            Ok(())
+        } else {
+            self.ask_to_stop()
         }
-        run_files::ask_to_stop(&self.folder)
     }
 
     fn notice(&self) -> Option<Notice> {

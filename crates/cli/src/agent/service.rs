@@ -4,7 +4,7 @@ use std::mem;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use fleet::{Agent, Host, Tick};
+use fleet::{Agent, Tick};
 use fleet_aws::Aws;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{MissedTickBehavior, interval};
@@ -66,9 +66,10 @@ impl Service {
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             ticks.tick().await;
+            self.machine.reap()?;
             // Asked first, so that the last tick reports the worker down, and seals if it can.
             let is_last = self.machine.shutting_down && self.machine.is_empty()?;
-            let faults = self.tick(is_last).await;
+            let faults = self.tick().await;
             self.log_faults(faults);
             if is_last {
                 info!("the worker has stopped");
@@ -77,12 +78,9 @@ impl Service {
         }
     }
 
-    async fn tick(&mut self, is_last: bool) -> Vec<String> {
+    async fn tick(&mut self) -> Vec<String> {
         let mut faults = Vec::new();
-        if self.machine.shutting_down
-            && !is_last
-            && let Err(error) = self.machine.signal()
-        {
+        if let Err(error) = self.machine.press_stop() {
             faults.push(format!("cannot signal the worker: {error}"));
         }
         if let Some(metadata) = &mut self.metadata {
