@@ -1,7 +1,10 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 
+import fleet_scenarios
 import pytest
 from harness.processes import aws_settings, moto_server
+from harness.stack import Stack
 
 
 @pytest.fixture(scope="session")
@@ -22,3 +25,27 @@ def moto(moto_url):
         for name, value in aws_settings(moto_url).items():
             patch.setenv(name, value)
         yield moto_url
+
+
+@pytest.fixture(scope="session")
+def lives(request, tmp_path_factory):
+    """Each selected scenario's future, by kind. They run side by side on one stack."""
+    items = [item for item in request.session.items if "lives" in item.fixturenames]
+    kinds = {item.callspec.params["kind"] for item in items}
+    with (
+        ThreadPoolExecutor(len(kinds)) as threads,
+        Stack.running(tmp_path_factory.mktemp("fleets"), "--throttle-every", "17") as stack,
+    ):
+        yield {kind: threads.submit(fleet_scenarios.live, stack, kind) for kind in kinds}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def start_lives_early(request):
+    """The scenarios mostly wait, so they begin before all other tests and are checked last."""
+    is_selected = any("lives" in item.fixturenames for item in request.session.items)
+    if is_selected and "PYTEST_XDIST_WORKER" not in os.environ:
+        request.getfixturevalue("lives")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: "lives" in item.fixturenames)

@@ -13,7 +13,7 @@ from typing import Any, Self
 from .cloud import Cloud, Event
 from .functions import Function
 from .instances import Instance
-from .processes import environment
+from .processes import T, environment, eventually
 
 NAME = "penstock"  # of the stack, and so of its table
 TERMINATING = "autoscaling:EC2_INSTANCE_TERMINATING"
@@ -103,6 +103,18 @@ class Stack:
             **{"MinSize": 0, "MaxSize": 4, **settings},
         )
         return Fleet(self, name, queue["QueueUrl"])
+
+    def until(self, what: str, probe: Callable[[], T | None], seconds: float = 300) -> T:
+        """As `eventually`, but it asks once a second, and gives up if the stack stops."""
+
+        def patiently() -> T | None:
+            self.check()
+            found = probe()
+            if not found and self._stopping.wait(0.8):
+                raise RuntimeError(f"the stack stopped before {what}")
+            return found
+
+        return eventually(what, patiently, seconds)
 
     def check(self) -> None:
         """Raises whatever has stopped one of the stack's own threads."""

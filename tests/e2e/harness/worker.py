@@ -78,6 +78,7 @@ def main() -> None:
     parser.add_argument("--journal", type=Path, required=True)
     parser.add_argument("--poll-seconds", type=int, default=10)
     parser.add_argument("--status", action="store_true", help="obey the gate and write a status")
+    parser.add_argument("--ack-early", action="store_true", help="delete before working")
     args = parser.parse_args()
 
     def note(what: str, task: str) -> None:
@@ -98,10 +99,14 @@ def main() -> None:
         for message in reply.get("Messages", []):
             protocol.update(held=1, receiving=0)
             began = time.monotonic()
+            receipt = {"QueueUrl": url, "ReceiptHandle": message["ReceiptHandle"]}
+            if args.ack_early:
+                sqs("DeleteMessage", **receipt)
             note("began", message["Body"])
             work(message["Body"])
             note("finished", message["Body"])
-            sqs("DeleteMessage", QueueUrl=url, ReceiptHandle=message["ReceiptHandle"])
+            if not args.ack_early:
+                sqs("DeleteMessage", **receipt)
             finished, finished_seconds = finished + 1, finished_seconds + time.monotonic() - began
         protocol.update(held=0, receiving=0, finished=finished, finished_seconds=finished_seconds)
 

@@ -1,0 +1,15 @@
+"""The built scaler, hook and agent, on the template's schedules, with processes as instances.
+
+The scenarios take minutes of real time and little CPU, so they run in the background.
+"""
+
+import pytest
+from fleet_scenarios import KINDS
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_fleet_grows_from_zero_runs_each_task_once_and_returns_to_zero(lives, kind):
+    stack = lives[kind].result().stack
+    assert stack.scaler.errors() == stack.hook.errors() == []
+    functions = [call for call in stack.cloud.calls() if call["caller"] not in ["worker", "test"]]
+    assert "sqs:ReceiveMessage" not in {call["action"] for call in functions}
