@@ -140,5 +140,7 @@ def server(command: Command, log: Path) -> Iterator[str]:
 
 
 def moto_server(folder: Path) -> contextlib.AbstractContextManager[str]:
-    command = [str(ROOT / ".tools/moto/bin/moto_server"), "-H", "127.0.0.1", "-p", "0"]
+    # moto takes no locks, so a thread switch in mid-request could give one message to two workers.
+    launch = "import sys, moto.server; sys.setswitchinterval(10); moto.server.main()"
+    command = [str(ROOT / ".tools/moto/bin/python"), "-c", launch, "-H", "127.0.0.1", "-p", "0"]
     return server(command, folder / "moto.log")
