@@ -126,3 +126,26 @@ impl Source for Client {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn what_an_instance_holds_when_it_goes_is_counted_and_sent_again() {
+        let queue = Arc::new(Queue::default());
+        let client = |instance: &str| Client {
+            queue: Arc::clone(&queue),
+            instance: instance.into(),
+        };
+        for id in ["a", "b", "c"] {
+            queue.send(Message::text(id, ""));
+        }
+        client("i-1").receive(2).await.unwrap();
+        client("i-2").receive(2).await.unwrap();
+
+        assert_eq!(queue.take_back_from(&"i-1".into()), 2);
+        let messages = queue.messages();
+        assert_eq!((messages.waiting.len(), messages.in_flight.len()), (2, 1));
+    }
+}

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use console::{Style, Term, style};
 use fleet::{Action, Change, InstanceId, OrderKind, Plan};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 use simulator::cloud::State;
 
 use super::director::MOST_WORKERS;
@@ -264,7 +264,8 @@ pub(super) fn results(out: &mut impl Write, results: &Results, took: Duration) -
         }
     }
     let headline = format!(
-        "{done} of {} converted, and {} killed.",
+        "{} of {} converted, and {} killed.",
+        HumanCount(*done as u64),
         plural(*tasks, "file"),
         plural(*killed, "task")
     );

@@ -125,7 +125,7 @@ pub(super) fn notes(
     for Summary { policy, killed, .. } in summaries.iter().filter(|summary| summary.killed > 0) {
         writeln!(
             out,
-            "{policy} fails this run, with {killed} killed: a plain worker can take a task just as it is let go."
+            "{policy} fails this run, whatever its score: it killed {killed}."
         )?;
     }
     writeln!(

@@ -27,7 +27,7 @@ function logAxis(values, label) {
   const positive = values.filter((value) => value > 0);
   if (!positive.length) positive.push(1);
   const [low, high] = [Math.min(...positive) / 1.15, Math.max(...positive) * 1.15];
-  const factors = high / low > 300 ? [1] : high / low > 8 ? [1, 2, 5] : [1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8];
+  const factors = high / low > 300 ? [1] : high / low > 8 ? [1, 2, 5] : [1, 1.5, 2, 3, 4, 5, 7];
   const ticks = [];
   for (let power = 10 ** Math.floor(Math.log10(low)); power < high; power *= 10) {
     ticks.push(...factors.map((factor) => factor * power).filter((tick) => tick >= low && tick <= high));
@@ -56,11 +56,11 @@ function frame(svg, across, up, { left = 48, right = 12, top = 8, bottom = 22 } 
 function lineChart(svg, series, across, up) {
   const dots = series.flatMap((line) => line.dots);
   const axis = (key, { label }) => logAxis(dots.map((dot) => dot[key]), label);
-  const plot = frame(svg, axis("x", across), axis("y", up), { left: 56, right: 76, top: 26, bottom: 40 });
+  const plot = frame(svg, axis("x", across), axis("y", up), { left: 56, top: 26, bottom: 40 });
   add(svg, "text", { x: 0, y: 16 }, up.title);
   add(svg, "text", { x: plot.left + plot.width / 2, y: svg.clientHeight - 4, "text-anchor": "middle" }, across.title);
 
-  const names = [];
+  let legend = plot.left + plot.width;
   for (const { name, dots } of series.toReversed()) {
     const points = dots.map((dot) => `${plot.x(dot.x)},${plot.y(dot.y)}`).join(" ");
     add(svg, "polyline", { class: "curve", points, stroke: colour(name) });
@@ -68,12 +68,7 @@ function lineChart(svg, series, across, up) {
       const circle = { cx: plot.x(dot.x), cy: plot.y(dot.y), r: dot.own ? 5.5 : 2.8, fill: colour(name) };
       add(add(svg, "circle", circle), "title", {}, `${name}${dot.note}: ${across.label(dot.x)}, ${up.label(dot.y)}`);
     }
-    names.push({ name, y: plot.y(dots.at(-1).y) + 4 });
-  }
-  // Names go in the margin, level with where their line ends, unless they would overlap.
-  let lowest = plot.top + plot.height + 18;
-  for (const { name, y } of names.sort((a, b) => b.y - a.y)) {
-    lowest = Math.min(y, lowest - 14);
-    add(svg, "text", { x: plot.left + plot.width + 8, y: lowest, style: `fill: ${colour(name)}` }, name);
+    const label = { x: legend, y: 16, "text-anchor": "end", style: `fill: ${colour(name)}` };
+    legend -= add(svg, "text", label, name).getComputedTextLength() + 8;
   }
 }

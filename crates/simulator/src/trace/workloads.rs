@@ -80,8 +80,8 @@ impl Workload {
         },
         Self {
             name: "large",
-            about: "a day of tasks of about 20 minutes, with 2,000 running at noon",
-            fill: |g| g.batches(1, |at| 200.0 * daylight(at), 50, 1200.0),
+            about: "a day of tasks of about 20 minutes, with nearly 2,000 running at noon",
+            fill: |g| g.batches(1, |at| 170.0 * daylight(at), 50, 1200.0),
         },
     ];
 

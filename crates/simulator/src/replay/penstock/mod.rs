@@ -127,31 +127,36 @@ impl<'a> Penstock<'a> {
     fn follow_group(&mut self, world: &mut World) {
         let mut events = self.cloud.take_events();
         while !events.is_empty() {
+            let mut held = Vec::new();
             for event in events {
-                self.follow(event.instance, &event.what, world);
+                match event.what {
+                    Happening::Launched => self.launch(event.instance, world),
+                    Happening::Held(_) => held.push(event.instance),
+                    Happening::Terminated(_) => self.terminate(&event.instance, world),
+                    Happening::InService | Happening::Warmed => {}
+                }
+            }
+            match &held[..] {
+                [] => {}
+                [one] => _ = at_once(self.sweeper.notified(GROUP, one, Origin::Group)),
+                // It does what each notification would, and reads the whole fleet only once.
+                _ => _ = at_once(self.sweeper.sweep()),
             }
             events = self.cloud.take_events();
         }
     }
 
-    fn follow(&mut self, instance: InstanceId, what: &Happening, world: &mut World) {
-        match what {
-            Happening::Launched => {
-                self.workers.insert(instance.clone(), world.launch());
-                if self.scenario.worker_kind != WorkerKind::Plain {
-                    self.crew.join(instance, &self.scenario, world);
-                }
-            }
-            Happening::Held(_) => {
-                at_once(self.sweeper.notified(GROUP, &instance, Origin::Group));
-            }
-            Happening::Terminated(_) => {
-                if let Some(id) = self.workers.remove(&instance) {
-                    world.terminate(id);
-                    self.crew.part(id);
-                }
-            }
-            Happening::InService | Happening::Warmed => {}
+    fn launch(&mut self, instance: InstanceId, world: &mut World) {
+        self.workers.insert(instance.clone(), world.launch());
+        if self.scenario.worker_kind != WorkerKind::Plain {
+            self.crew.join(instance, &self.scenario, world);
+        }
+    }
+
+    fn terminate(&mut self, instance: &InstanceId, world: &mut World) {
+        if let Some(id) = self.workers.remove(instance) {
+            world.terminate(id);
+            self.crew.part(id);
         }
     }
 }

@@ -1,5 +1,8 @@
 //! The queue and the workers that every policy is scored on.
 
+#[cfg(test)]
+mod tests;
+
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
