@@ -38,6 +38,8 @@ const LOOKING: f64 = 50.0;
 const LATENCY: f64 = 0.3;
 /// A minute's metrics, standing plan and Lambda's own lines, for both functions.
 const LOG_BYTES_A_MINUTE: f64 = 2500.0;
+/// Lambda's own five long polls of the stage's queue, of 20 s each.
+const STAGE_POLLS_A_MINUTE: f64 = 15.0;
 
 struct Fleet {
     title: &'static str,
@@ -188,10 +190,15 @@ fn column(fleet: &Fleet, outcome: &Outcome) -> Vec<(&'static str, String)> {
         ("CloudWatch: the dashboard", DASHBOARD),
         ("CloudWatch: logs", log_bytes * LOG_BYTE),
     ];
+    let idle_stage = ALARM + MINUTES * STAGE_POLLS_A_MINUTE * SQS_REQUEST;
     let total: f64 = lines.iter().map(|(_, dollars)| dollars).sum();
     let mut column = Vec::from(lines.map(|(title, dollars)| (title, format!("${dollars:.2}"))));
     column.extend([
         ("**total**", format!("**${total:.2}**")),
+        (
+            "with the stage too, idle",
+            format!("${:.2}", total + idle_stage),
+        ),
         (
             "reports a minute, from each worker",
             format!("{:.1}", reports / MINUTES / f64::from(fleet.workers.max(1))),
