@@ -3,10 +3,13 @@
 mod agent;
 mod completions;
 mod demo;
+mod doctor;
+mod fleets;
 mod parquet_flags;
 mod run;
 mod schema;
 mod simulate;
+mod status;
 mod worker_folder;
 
 use std::io::{self, IsTerminal, Write};
@@ -41,6 +44,8 @@ enum Command {
     Run(run::Args),
     Schema(Box<schema::Args>),
     Agent(agent::Args),
+    Status(status::Args),
+    Doctor(doctor::Args),
     Completions(completions::Args),
     #[command(hide = true)]
     Keep(agent::keeper::Args),
@@ -54,6 +59,8 @@ impl Command {
             Self::Run(args) => run::run(args),
             Self::Schema(args) => schema::run(*args),
             Self::Agent(args) => agent::run(args),
+            Self::Status(args) => status::run(args),
+            Self::Doctor(args) => doctor::run(args),
             Self::Completions(args) => completions::run(args),
             Self::Keep(args) => agent::keeper::run(args),
         }

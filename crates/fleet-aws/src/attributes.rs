@@ -1,7 +1,7 @@
 //! How the table's items are laid out. See docs/formats.md.
 
 use aws_sdk_dynamodb::types::AttributeValue;
-use fleet::{InstanceId, WorkerItem};
+use fleet::{FORMAT_VERSION, InstanceId, Time, Token, WorkerItem};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::collections::HashMap;
@@ -19,6 +19,14 @@ pub(crate) fn worker_key(group: &str, instance: &InstanceId) -> Attributes {
 
 pub(crate) fn lease_key(group: &str) -> Attributes {
     key(format!("fleet#{group}"), "lease")
+}
+
+pub(crate) fn lease(group: &str, holder: Token, until: Time) -> Attributes {
+    let mut lease = lease_key(group);
+    lease.insert("version".into(), encode(FORMAT_VERSION));
+    lease.insert("holder".into(), encode(holder));
+    lease.insert("until".into(), encode(until));
+    lease
 }
 
 pub(crate) fn memory_key(group: &str) -> Attributes {
@@ -61,4 +69,68 @@ pub(crate) fn worker_item(item: &Attributes) -> Option<WorkerItem> {
         claim: lenient(item, "claim"),
         drain_began: lenient(item, "drain_began"),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use fleet::{OrderKind, WorkerState};
+
+    const WORKER: &str = include_str!("../../../docs/formats/worker-item.json");
+    const LEASE: &str = include_str!("../../../docs/formats/lease-item.json");
+
+    fn stored(json: &str) -> Attributes {
+        serde_json::from_str::<serde_dynamo::Item>(json)
+            .unwrap()
+            .into()
+    }
+
+    #[test]
+    fn the_sample_worker_item_is_read_and_written_unchanged() {
+        let sample = stored(WORKER);
+        let item = worker_item(&sample).unwrap();
+        assert_eq!(item.order.unwrap().kind, OrderKind::Leave);
+        let mut written = worker_key("etl", &item.instance);
+        written.extend([
+            ("order".into(), encode(item.order)),
+            ("report".into(), encode(item.report)),
+            ("seal".into(), encode(item.seal)),
+            ("claim".into(), encode(item.claim)),
+            ("drain_began".into(), encode(item.drain_began)),
+        ]);
+        assert_eq!(written, sample);
+    }
+
+    #[test]
+    fn the_sample_lease_is_what_is_written() {
+        let holder = "00c0ffee12345678".parse().unwrap();
+        assert_eq!(
+            lease("etl", holder, Time::from_unix(1_767_225_630)),
+            stored(LEASE)
+        );
+    }
+
+    #[test]
+    fn what_a_later_version_adds_is_passed_over() {
+        let later = WORKER
+            .replace(
+                r#""version": {"N": "1"}"#,
+                r#""version": {"N": "1"}, "new": {"S": "x"}"#,
+            )
+            .replace("running", "hibernating");
+        let (later, mut known) = (
+            worker_item(&stored(&later)),
+            worker_item(&stored(WORKER)).unwrap(),
+        );
+        known.report.as_mut().unwrap().state = WorkerState::Stuck;
+        assert_eq!(later, Some(known));
+    }
+
+    #[test]
+    fn a_garbled_report_costs_only_the_report() {
+        let mut sample = stored(WORKER);
+        sample.insert("report".into(), encode("garbage"));
+        let item = worker_item(&sample).unwrap();
+        assert!(item.report.is_none() && item.seal.is_some() && item.order.is_some());
+    }
 }

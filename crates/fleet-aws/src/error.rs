@@ -39,7 +39,7 @@ impl<'a> Call<'a> {
                 {
                     format!("cannot reach the service ({cause}). {CHECK_NETWORK}")
                 }
-                _ if causes(&error).any(|cause| cause.to_string().contains("credentials")) => {
+                _ if causes(&error).any(|cause| cause.to_string().contains("credential")) => {
                     format!("no usable credentials ({cause}). {CHECK_CREDENTIALS}")
                 }
                 _ => cause,
@@ -55,9 +55,12 @@ impl<'a> Call<'a> {
             said => format!("{code}: {said}"),
         };
         let message = match fault {
-            Fault::Denied => format!("the permission {} is missing ({said})", self.action),
+            Fault::Denied => format!("{DENIAL} {} is missing ({said})", self.action),
+            // SQS gives the same answer for a queue that the caller may not see.
             Fault::Missing if self.action.starts_with("sqs:") => {
-                "no such queue in this account and region: check the tag penstock:queues".into()
+                "no such queue in this account and region, or no access to it: check the tag \
+                 penstock:queues"
+                    .into()
             }
             Fault::Missing if self.action.starts_with("dynamodb:") => {
                 "no such table in this account and region: check that the stack is deployed here, \
@@ -79,6 +82,12 @@ impl<'a> Call<'a> {
     }
 }
 
+/// Whether the text of an error, such as one in a fleet's journal, is that of a denial.
+pub fn names_a_missing_permission(text: &str) -> bool {
+    text.contains(DENIAL)
+}
+
+const DENIAL: &str = "the permission";
 const CHECK_NETWORK: &str = "Check the network, and AWS_ENDPOINT_URL if it is set";
 const CHECK_CREDENTIALS: &str = "Sign in again, or check the profile, keys or role";
 
@@ -104,6 +113,7 @@ fn fault(code: &str, said: &str) -> Fault {
         // Auto Scaling has one code for all of these.
         "ValidationError" if said.contains("min size constraint") => Fault::AtMinimum,
         "ValidationError" if said.contains("No active Lifecycle Action") => Fault::NotHeld,
+        "ValidationError" if said.contains("No Lifecycle Hook found") => Fault::NotHeld,
         "ValidationError" if said.contains("not found") || said.contains("No managed instance") => {
             Fault::Missing
         }
@@ -133,6 +143,11 @@ mod tests {
                 Fault::Missing,
             ),
             ("Throttling", "Rate exceeded", Fault::Throttled),
+            (
+                "ValidationError",
+                "No Lifecycle Hook found with name penstock",
+                Fault::NotHeld,
+            ),
             ("ResourceContention", "", Fault::Other),
             ("ScalingActivityInProgress", "", Fault::Other),
             (

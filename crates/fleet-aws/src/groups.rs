@@ -51,14 +51,6 @@ impl Aws {
         let groups = request.into_paginator().items().send().try_collect().await;
         groups.map_err(|error| call.failed(error))
     }
-
-    pub(crate) async fn hooks(&self, group: &str) -> Result<Vec<LifecycleHook>, CallError> {
-        let call = Call::new("autoscaling:DescribeLifecycleHooks", group);
-        let request = self.scaling.describe_lifecycle_hooks();
-        let reply = request.auto_scaling_group_name(group).send().await;
-        let reply = reply.map_err(|error| call.failed(error))?;
-        Ok(reply.lifecycle_hooks.unwrap_or_default())
-    }
 }
 
 impl Groups for Aws {
@@ -77,7 +69,11 @@ impl Groups for Aws {
     }
 
     async fn hook(&self, group: &str) -> Result<Option<Hook>, CallError> {
-        Ok(self.hooks(group).await?.iter().find_map(hook))
+        let call = Call::new("autoscaling:DescribeLifecycleHooks", group);
+        let request = self.scaling.describe_lifecycle_hooks();
+        let reply = request.auto_scaling_group_name(group).send().await;
+        let reply = reply.map_err(|error| call.failed(error))?;
+        Ok(reply.lifecycle_hooks().iter().find_map(hook))
     }
 
     async fn launch_failure(&self, group: &str) -> Result<Option<String>, CallError> {
@@ -201,7 +197,7 @@ fn instance(described: &sdk::Instance) -> Option<Instance> {
 }
 
 /// The hook, if it is penstock's.
-pub(crate) fn hook(described: &LifecycleHook) -> Option<Hook> {
+fn hook(described: &LifecycleHook) -> Option<Hook> {
     let seconds = |number: Option<i32>| Some(Duration::from_secs(number?.try_into().ok()?));
     let ours = described.lifecycle_hook_name() == Some(HOOK_NAME)
         && described.lifecycle_transition() == Some(crate::function::TERMINATING);

@@ -18,9 +18,12 @@ mod error;
 pub mod function;
 mod groups;
 mod queues;
+mod survey;
 mod table;
 
+pub use error::names_a_missing_permission;
 pub use queues::queue_name;
+pub use survey::{QueueSetup, Rival};
 
 use aws_config::SdkConfig;
 use aws_config::timeout::TimeoutConfig;

@@ -22,10 +22,7 @@ pub fn queue_name(queue: &str) -> &str {
 
 impl Aws {
     /// A queue's URL, given its name or its URL.
-    ///
-    /// # Errors
-    /// If SQS cannot be asked, or knows no such name.
-    pub async fn queue_url(&self, queue: &str) -> Result<String, CallError> {
+    async fn queue_url(&self, queue: &str) -> Result<String, CallError> {
         let urls = || {
             self.queue_urls
                 .lock()

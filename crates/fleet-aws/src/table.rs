@@ -2,14 +2,14 @@
 
 use crate::Aws;
 use crate::attributes::{
-    Attributes, decode, encode, lease_key, memory_key, worker_item, worker_key, workers,
+    Attributes, decode, encode, lease, lease_key, memory_key, worker_item, worker_key, workers,
 };
 use crate::error::Call;
 use aws_sdk_dynamodb::config::http::HttpResponse;
 use aws_sdk_dynamodb::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_dynamodb::operation::update_item::builders::UpdateItemFluentBuilder as Update;
 use fleet::ports::{AgentTable, CallError, Fault, Table, Write};
-use fleet::{FORMAT_VERSION, InstanceId, Memory, Order, Report, Time, Token, WorkerItem};
+use fleet::{InstanceId, Memory, Order, Report, Time, Token, WorkerItem};
 use serde::Serialize;
 use std::error::Error;
 
@@ -71,10 +71,7 @@ impl Table for Aws {
             .dynamodb
             .put_item()
             .table_name(&self.table)
-            .set_item(Some(lease_key(group)))
-            .item("version", encode(FORMAT_VERSION))
-            .item("holder", encode(holder))
-            .item("until", encode(until))
+            .set_item(Some(lease(group, holder, until)))
             .condition_expression("attribute_not_exists(pk) OR holder = :holder OR #until <= :now")
             .expression_attribute_names("#until", "until")
             .expression_attribute_values(":holder", encode(holder))

@@ -89,6 +89,13 @@ fn lifecycle_action(transition: &str, fields: &Value) -> anyhow::Result<Request>
             "the hook {hook} is not penstock's"
         )));
     }
+    // The instance comes back under the same id, and a seal is never cleared.
+    if fields["Action"] == "ReplaceRootVolume" {
+        return Ok(Request::Nothing(
+            "a root volume replacement is not drained: it goes ahead when the hook times out"
+                .into(),
+        ));
+    }
     Ok(Request::Termination {
         group: field("AutoScalingGroupName")?.into(),
         instance: field("EC2InstanceId")?.into(),
@@ -186,6 +193,7 @@ mod tests {
                 json!("autoscaling:EC2_INSTANCE_LAUNCHING"),
             ),
             changed("LifecycleHookName", json!("backup")),
+            changed("Action", json!("ReplaceRootVolume")),
         ];
         for event in others.iter().flat_map(every_wrapping) {
             assert!(matches!(only_request(event), Ok(Request::Nothing(_))));

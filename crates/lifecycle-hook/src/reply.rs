@@ -119,7 +119,8 @@ mod tests {
         }];
         Ok(Answer::Drained(vec![Drain {
             steps,
-            ..Drain::default()
+            group: "etl".into(),
+            errors: Vec::new(),
         }]))
     }
 
@@ -156,5 +157,26 @@ mod tests {
             reply.metrics("prod").event(Time::default())["DrainsCutShort"],
             1
         );
+    }
+
+    #[test]
+    fn the_reply_matches_its_sample() {
+        let hold = Verdict::Hold {
+            waiting_for: fleet::Wait::Tasks,
+            until: Time::from_unix(1_767_268_200),
+        };
+        let answers = vec![
+            (Some("m0".into()), drained("i-1", hold)),
+            (Some("m1".into()), Err(anyhow!("the message is not JSON"))),
+            (
+                Some("m2".into()),
+                Ok(Answer::Ignored(
+                    "autoscaling:TEST_NOTIFICATION needs no action".into(),
+                )),
+            ),
+        ];
+        let sample = include_str!("../../../docs/formats/hook-reply.json");
+        let sample: serde_json::Value = serde_json::from_str(sample).unwrap();
+        assert_eq!(json!(Reply::new(Some(Access::Apply), answers)), sample);
     }
 }

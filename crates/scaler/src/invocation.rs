@@ -124,3 +124,54 @@ fn how_to_tag(stack: &str) -> String {
          termination hook named penstock. `penstock doctor GROUP --stack {stack}` prints the commands"
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use fleet::{Action, Change, Figures, Mode, Plan, Reason, Time};
+    use serde_json::{Value, json};
+
+    #[test]
+    fn the_reply_matches_its_sample() {
+        let plan = Plan {
+            at: Time::from_unix(1_767_225_600),
+            mode: Mode::On,
+            figures: Figures {
+                waiting: 7,
+                wanted_workers: 2,
+                slots: 4,
+                boot_s: 120,
+                task_s: 300,
+                poll_rate: 0.05,
+                ..Figures::default()
+            },
+            actions: vec![Action {
+                change: Change::Resize { from: 0, to: 2 },
+                reason: Reason::Demand {
+                    waiting: 7,
+                    running: 0,
+                },
+            }],
+            withheld: Vec::new(),
+            notes: Vec::new(),
+        };
+        let look = |group: &str, outcome| FleetLook {
+            group: group.into(),
+            outcome,
+            errors: Vec::new(),
+        };
+        let reply = Reply {
+            version: FORMAT_VERSION,
+            applied: true,
+            looks: 6,
+            fleets: vec![
+                look("etl", Outcome::Planned(plan.into())),
+                look("mail", Outcome::Leased),
+            ],
+            errors: Vec::new(),
+            notes: Vec::new(),
+        };
+        let sample = include_str!("../../../docs/formats/scaler-reply.json");
+        assert_eq!(json!(reply), serde_json::from_str::<Value>(sample).unwrap());
+    }
+}

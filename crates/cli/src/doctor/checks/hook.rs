@@ -1,0 +1,92 @@
+//! The termination hook, and the instances that it holds.
+
+use std::time::Duration;
+
+use fleet::{HOOK_NAME, Hook, Instance, Lifecycle, Verdict, Wait};
+
+use super::{Examination, Finding, Remedy, Severity, fault_when_on};
+use crate::fleets::{roughly, stack_of};
+
+/// The sweep comes each minute, but not on the minute, and one may fail.
+const SHORTEST_HEARTBEAT: Duration = Duration::from_mins(3);
+
+pub(super) fn check(exam: &Examination) -> Vec<Finding> {
+    let Ok(hook) = exam.hook else {
+        return Vec::new();
+    };
+    let Some(hook) = hook else {
+        let problem = format!(
+            "the group has no termination hook named {HOOK_NAME}, so a zone rebalance, an instance \
+             refresh or a lower capacity kills running tasks"
+        );
+        let finding = Finding::new(fault_when_on(exam), "hook-missing", problem, "Add the hook");
+        return vec![finding.by(Remedy::PutHook)];
+    };
+    let instances = exam.fleet.group.instances.iter();
+    let held = instances.filter_map(|instance| held(exam, instance));
+    timeout(hook, exam.fleet.settings.max_drain)
+        .into_iter()
+        .chain(held)
+        .collect()
+}
+
+fn timeout(hook: Hook, max_drain: Duration) -> Option<Finding> {
+    let heartbeat = roughly(hook.heartbeat_timeout);
+    let problem = if hook.heartbeat_timeout < SHORTEST_HEARTBEAT {
+        format!(
+            "the hook's heartbeat timeout is {heartbeat} and the sweep comes once a minute, so a \
+             late sweep lets a busy instance die"
+        )
+    } else if hook.global_timeout < max_drain {
+        format!(
+            "the hook's heartbeat timeout of {heartbeat} holds an instance for {} at most, so a \
+             task can die before max-drain ({}) is up",
+            roughly(hook.global_timeout),
+            roughly(max_drain),
+        )
+    } else {
+        return None;
+    };
+    Some(
+        Finding::new(
+            Severity::Fault,
+            "hook-timeout",
+            problem,
+            "Raise the timeout",
+        )
+        .by(Remedy::PutHook),
+    )
+}
+
+fn held(exam: &Examination, instance: &Instance) -> Option<Finding> {
+    let (fleet, id) = (&exam.fleet, &instance.id);
+    stack_of(&fleet.group).filter(|_| instance.state == Lifecycle::TerminatingWait)?;
+    let Verdict::Hold { waiting_for, until } = fleet.verdict(instance, false)? else {
+        return None;
+    };
+    if fleet
+        .item(instance)
+        .is_none_or(|item| item.drain_began.is_none())
+    {
+        let problem = format!(
+            "{id} is terminating, and the hook's function has not seen it. Without heartbeats it \
+             dies when the hook times out"
+        );
+        let advice = "If this lasts over a minute, read the function's log";
+        let log = Remedy::ReadLog {
+            stack: exam.stack.clone(),
+            function: "lifecycle-hook",
+        };
+        return Some(Finding::new(Severity::Warning, "sweep-silent", problem, advice).by(log));
+    }
+    (waiting_for == Wait::Agent).then(|| {
+        let problem = format!(
+            "{id} is terminating and its agent does not report, so it is held and paid for during \
+             another {}",
+            roughly(until.since(fleet.now))
+        );
+        let advice = "If you know that it runs no task, let it go";
+        Finding::new(Severity::Warning, "drain-stuck", problem, advice)
+            .by(Remedy::Complete(id.clone()))
+    })
+}

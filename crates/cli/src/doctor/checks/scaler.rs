@@ -1,0 +1,60 @@
+//! Whether the scaler looks at the fleet, and what it complained of when it last did.
+
+use fleet::Reason;
+
+use super::{Examination, Finding, Remedy, Severity};
+use crate::fleets::roughly;
+
+pub(super) fn check(exam: &Examination) -> Vec<Finding> {
+    let fleet = &exam.fleet;
+    let log = || Remedy::ReadLog {
+        stack: exam.stack.clone(),
+        function: "scaler",
+    };
+    if let Some(problem) = fleet.scaler_silence() {
+        let advice =
+            "Its log says why. If that is empty, check its schedule and Lambda's concurrency";
+        return vec![Finding::new(Severity::Fault, "scaler-silent", problem, advice).by(log())];
+    }
+    let Some(memory) = fleet.memory().filter(|_| fleet.is_well_tagged()) else {
+        return Vec::new();
+    };
+    let ago = roughly(fleet.now.since(memory.journal.looked_at));
+    let warnings = memory
+        .journal
+        .warnings
+        .iter()
+        .filter(|warning| !is_checked_afresh(exam, warning));
+    let finding = |warning: &String| {
+        let problem = format!("{ago} ago the scaler said: {warning}");
+        // The scaler's role is not the doctor's, so only the scaler can tell that it is refused.
+        let (severity, advice) = if fleet_aws::names_a_missing_permission(warning) {
+            (
+                Severity::Fault,
+                "Deploy the stack again, and look for a policy that denies the call",
+            )
+        } else {
+            (Severity::Warning, "Its log has the details")
+        };
+        Finding::new(severity, "scaler-warns", problem, advice).by(log())
+    };
+    warnings.map(finding).collect()
+}
+
+/// Whether another check covers it, from a newer reading and with a fix.
+fn is_checked_afresh(exam: &Examination, warning: &str) -> bool {
+    let covered = [
+        Reason::QueueUnread,
+        Reason::Suspended { process: "Launch" },
+        Reason::Suspended {
+            process: "Terminate",
+        },
+        Reason::LaunchFailed {
+            message: String::new(),
+        },
+    ];
+    covered
+        .iter()
+        .any(|reason| warning.starts_with(&reason.to_string()))
+        || exam.errors().any(|error| error.to_string() == warning)
+}

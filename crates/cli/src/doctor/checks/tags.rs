@@ -1,0 +1,148 @@
+//! The tags, the settings that penstock refuses, and what the chosen mode and workers imply.
+
+use std::iter;
+
+use fleet::{Group, Mode, STACK_TAG, Settings, SettingsError, Workers};
+
+use super::{Examination, Finding, Remedy, Severity};
+use crate::fleets::{MODE_TAG, stack_of};
+
+/// A value that the parser accepts, for each tag that has no safe default to fall back on.
+const EXAMPLES: [(&str, &str); 4] = [
+    ("penstock:queues", "QUEUE"),
+    ("penstock:workers", "agent"),
+    ("penstock:max-drain", "12h"),
+    (MODE_TAG, "dry-run"),
+];
+
+/// A key as it was probably meant.
+pub(in crate::doctor) fn tidied(key: &str) -> String {
+    key.to_lowercase().replace('_', "-").replace(' ', "")
+}
+
+pub(super) fn check(exam: &Examination) -> Vec<Finding> {
+    let mut group = exam.fleet.group.clone();
+    let adoption = stack_of(&group)
+        .is_none()
+        .then(|| adoption(&mut group, &exam.stack));
+    // The parser stops at the first error, so each is mended on a copy to reach the next.
+    let errors = iter::from_fn(|| Some(mend(&Settings::of(&group).err()?, &mut group)));
+    let mut findings = Vec::from_iter(errors);
+    // The tag that opts in comes last, so that it never meets a bad one.
+    findings.extend(adoption);
+    if exam.fleet.is_well_tagged() {
+        findings.extend(mode(exam.fleet.settings.mode));
+        findings.extend((exam.fleet.settings.workers == Workers::Plain).then(plain));
+    }
+    findings
+}
+
+fn adoption(group: &mut Group, stack: &str) -> Finding {
+    let needed = EXAMPLES
+        .into_iter()
+        .filter(|(key, _)| *key != "penstock:max-drain");
+    let absent = needed.filter(|(key, _)| !group.tags.keys().any(|had| tidied(had) == *key));
+    let tags = absent
+        .chain([(STACK_TAG, stack)])
+        .map(|(key, value)| (key.into(), value.into()));
+    let tags: Vec<(String, String)> = tags.collect();
+    group.tags.extend(tags.iter().cloned());
+    let advice = "To adopt it in a dry run, tag it. Put its queue's name for QUEUE, and plain for \
+                  agent if its instances do not run `penstock agent`";
+    let problem = format!("the tag {STACK_TAG} is missing, so penstock ignores this group");
+    Finding::new(Severity::Fault, "not-adopted", problem, advice).by(Remedy::SetTags(tags))
+}
+
+fn mend(error: &SettingsError, group: &mut Group) -> Finding {
+    let fault = |check, advice: &str| {
+        let problem = format!("{error}. Until then the fleet is not sized");
+        Finding::new(Severity::Fault, check, problem, advice)
+    };
+    match error {
+        SettingsError::Missing { tag, .. } | SettingsError::Invalid { tag, .. } => {
+            match EXAMPLES.iter().find(|(key, _)| key == tag) {
+                Some((key, value)) => {
+                    group.tags.insert((*key).into(), (*value).into());
+                    fault("bad-tag", &format!("Set it, with your value for {value}"))
+                        .by(Remedy::set_tag(key, value))
+                }
+                None => {
+                    group.tags.remove(*tag);
+                    fault("bad-tag", "Correct it, or delete it to use the default")
+                        .by(Remedy::DeleteTag((*tag).into()))
+                }
+            }
+        }
+        SettingsError::Unknown(key) => {
+            let value = group.tags.remove(key).unwrap_or_default();
+            let meant = tidied(key);
+            let finding = if is_known(&meant) && !group.tags.contains_key(&meant) {
+                group.tags.insert(meant.clone(), value.clone());
+                fault("bad-tag", "Rename it").by(Remedy::set_tag(&meant, &value))
+            } else {
+                fault(
+                    "bad-tag",
+                    "Set the tag that you meant, and then delete this one",
+                )
+            };
+            finding.by(Remedy::DeleteTag(key.clone()))
+        }
+        SettingsError::ReuseOnScaleIn => {
+            group.reuses_instances = false;
+            fault(
+                "unsupported",
+                "Turn it off, and repeat the pool's other settings as you do",
+            )
+            .by(Remedy::StopReusing)
+        }
+        SettingsError::CapacityType(_) => {
+            group.capacity_type = None;
+            fault(
+                "unsupported",
+                "Count instances, and restate the group's sizes as you do",
+            )
+            .by(Remedy::CountUnits)
+        }
+    }
+}
+
+fn is_known(key: &str) -> bool {
+    let tags = [(key.into(), String::new())].into();
+    !matches!(
+        Settings::of(&Group {
+            tags,
+            ..Group::default()
+        }),
+        Err(SettingsError::Unknown(_))
+    )
+}
+
+fn mode(mode: Mode) -> Option<Finding> {
+    let problem = match mode {
+        Mode::On => return None,
+        Mode::DryRun => {
+            "this is a dry run: penstock changes no capacity, and `penstock status` shows what it would do"
+        }
+        Mode::Off => "penstock is off: it drains terminations, and changes no capacity",
+    };
+    let finding = Finding::new(
+        Severity::Note,
+        "not-on",
+        problem,
+        "When you are ready, turn it on",
+    );
+    Some(finding.by(Remedy::set_tag(MODE_TAG, "on")))
+}
+
+fn plain() -> Finding {
+    Finding::new(
+        Severity::Note,
+        "plain",
+        "a plain fleet shrinks only after minutes with no message and load near 0. A task that \
+         arrives at the last instant, or is acknowledged early on a worker with free slots, cannot \
+         be seen and may be killed",
+        "Give your tasks retries. To shrink safely at any time, run `penstock agent` on every \
+         instance, and then say so",
+    )
+    .by(Remedy::set_tag("penstock:workers", "agent"))
+}

@@ -1,0 +1,407 @@
+use std::time::Duration;
+
+use fleet::{Group, Hook, Lifecycle, Order, OrderKind, Report, Settings, WorkerItem, WorkerState};
+use fleet_aws::{QueueSetup, Rival};
+
+use super::Severity::{Fault as Faulty, Note, Warning};
+use super::*;
+use crate::doctor::examination::Queue;
+use crate::doctor::remedy::Dialect;
+use crate::doctor::report::{self, FleetReport};
+use crate::doctor::shell::AwsCli;
+use crate::fleets::Stored;
+use crate::fleets::sample::{self, NOW};
+
+const URL: &str = "https://sqs.us-east-1.amazonaws.com/111122223333/jobs";
+
+fn hook(heartbeat_s: u64) -> Result<Option<Hook>, CallError> {
+    let heartbeat_timeout = Duration::from_secs(heartbeat_s);
+    let global_timeout = (heartbeat_timeout * 100).min(Duration::from_hours(48));
+    Ok(Some(Hook {
+        heartbeat_timeout,
+        global_timeout,
+    }))
+}
+
+fn exam(change: impl FnOnce(&mut Group, &mut Stored)) -> Examination {
+    let fleet = sample::fleet(change);
+    let queue = |listed: &String| Queue {
+        listed: listed.clone(),
+        setup: Ok(QueueSetup {
+            arn: format!(
+                "arn:aws:sqs:us-east-1:111122223333:{}",
+                fleet_aws::queue_name(listed)
+            ),
+            redrives: true,
+        }),
+        has_metrics: Ok(true),
+    };
+    Examination {
+        stack: "prod".into(),
+        region: "us-east-1".into(),
+        hook: hook(3600),
+        launch_failure: Ok(None),
+        policies: Ok(Vec::new()),
+        schedules: Ok(Vec::new()),
+        queues: fleet.settings.queues.iter().map(queue).collect(),
+        neighbours: Vec::new(),
+        fleet,
+    }
+}
+
+fn tagged(tags: &[(&str, &str)]) -> Examination {
+    exam(|group, _| {
+        group
+            .tags
+            .extend(tags.iter().map(|(k, v)| ((*k).into(), (*v).into())))
+    })
+}
+
+fn healthy() -> Examination {
+    tagged(&[])
+}
+
+fn item(stored: &mut Stored) -> &mut WorkerItem {
+    stored.items.get_mut(&"i-1".into()).unwrap()
+}
+
+fn reporting(change: impl FnOnce(&mut Report)) -> Examination {
+    exam(|_, stored| change(item(stored).report.as_mut().unwrap()))
+}
+
+#[track_caller]
+fn finds(exam: &Examination, expected: &[(Severity, &str)]) -> Vec<Finding> {
+    let findings = all(exam);
+    let found = Vec::from_iter(
+        findings
+            .iter()
+            .map(|finding| (finding.severity, finding.check)),
+    );
+    assert_eq!(found, expected);
+    findings
+}
+
+#[test]
+fn a_healthy_fleet_has_no_findings() {
+    finds(&healthy(), &[]);
+}
+
+#[test]
+fn a_new_group_is_adopted_in_a_dry_run() {
+    let new = Examination {
+        hook: Ok(None),
+        ..exam(|group, _| group.tags.clear())
+    };
+    let findings = finds(&new, &[(Faulty, "not-adopted"), (Warning, "hook-missing")]);
+    let Remedy::SetTags(tags) = &findings[0].remedies[0] else {
+        panic!("{findings:?}")
+    };
+    let adopted = exam(|group, _| group.tags = tags.iter().cloned().collect());
+    finds(&adopted, &[(Note, "not-on")]);
+}
+
+#[test]
+fn every_bad_tag_is_found_in_one_run() {
+    let mut bad = tagged(&[
+        ("penstock:Max_Drain", "2h"),
+        ("penstock:slots", "x"),
+        ("penstock:mode", "dry"),
+    ]);
+    bad.fleet.group.reuses_instances = true;
+    bad.fleet.group.capacity_type = Some("vcpu".into());
+    let (unsupported, bad_tag) = ((Faulty, "unsupported"), (Faulty, "bad-tag"));
+    let findings = finds(&bad, &[unsupported, unsupported, bad_tag, bad_tag, bad_tag]);
+    assert_eq!(
+        findings[2].remedies[0],
+        Remedy::set_tag("penstock:max-drain", "2h")
+    );
+    // Deleting it would turn the fleet on.
+    assert_eq!(
+        findings[4].remedies,
+        [Remedy::set_tag("penstock:mode", "dry-run")]
+    );
+}
+
+#[test]
+fn a_bad_tag_hides_no_other_fault() {
+    let unhooked = |mode| Examination {
+        hook: Ok(None),
+        ..tagged(&[("penstock:slots", "x"), ("penstock:mode", mode)])
+    };
+    finds(
+        &unhooked("on"),
+        &[(Faulty, "bad-tag"), (Faulty, "hook-missing")],
+    );
+    finds(
+        &unhooked("dry-run"),
+        &[(Faulty, "bad-tag"), (Warning, "hook-missing")],
+    );
+}
+
+#[test]
+fn the_hook_must_outlast_both_the_sweep_and_max_drain() {
+    let with = |hook, max_drain| Examination {
+        hook,
+        ..tagged(&[("penstock:max-drain", max_drain)])
+    };
+    finds(&with(Ok(None), "1h"), &[(Faulty, "hook-missing")]);
+    finds(&with(hook(60), "1h"), &[(Faulty, "hook-timeout")]);
+    finds(&with(hook(431), "12h"), &[(Faulty, "hook-timeout")]);
+    finds(&with(hook(432), "12h"), &[]);
+    finds(
+        &with(
+            hook(crate::doctor::remedy::HEARTBEAT_TIMEOUT_S.into()),
+            "48h",
+        ),
+        &[],
+    );
+}
+
+#[test]
+fn a_held_instance_is_flagged_only_if_nothing_will_free_it_soon() {
+    let held = |drain_began, reports: bool| {
+        exam(|group, stored| {
+            group.instances[0].state = Lifecycle::TerminatingWait;
+            item(stored).drain_began = drain_began;
+            item(stored).report.take_if(|_| !reports);
+        })
+    };
+    finds(&held(Some(NOW), true), &[]);
+    finds(&held(None, true), &[(Warning, "sweep-silent")]);
+    finds(&held(Some(NOW), false), &[(Warning, "drain-stuck")]);
+}
+
+#[test]
+fn a_queue_counts_once_for_one_fleet_in_this_region() {
+    let twice = tagged(&[("penstock:queues", &format!("jobs mail {URL}"))]);
+    let findings = finds(&twice, &[(Faulty, "queue-twice")]);
+    assert_eq!(
+        findings[0].remedies,
+        [Remedy::set_tag("penstock:queues", "jobs mail")]
+    );
+    finds(
+        &tagged(&[("penstock:queues", &URL.replace("us-east", "eu-west"))]),
+        &[(Faulty, "queue-region")],
+    );
+    finds(
+        &tagged(&[("penstock:queues", "jobs.fifo")]),
+        &[(Note, "queue-fifo")],
+    );
+
+    let beside = |queue: &str| {
+        let settings = Settings {
+            queues: vec![queue.into()],
+            ..healthy().fleet.settings
+        };
+        Examination {
+            neighbours: vec![("spot".into(), settings)],
+            ..healthy()
+        }
+    };
+    finds(&beside(URL), &[(Warning, "queue-shared")]);
+    finds(&beside(&URL.replace("1111", "9999")), &[]);
+}
+
+#[test]
+fn missing_metrics_matter_only_to_workers_that_do_not_count_their_tasks() {
+    let unmeasured = |mut exam: Examination| {
+        exam.queues[0].has_metrics = Ok(false);
+        exam
+    };
+    finds(&unmeasured(healthy()), &[]);
+    let uncounted = unmeasured(reporting(|report| report.tasks = None));
+    finds(
+        &uncounted,
+        &[(Warning, "metrics-missing"), (Warning, "slots-unknown")],
+    );
+}
+
+#[test]
+fn another_scaler_is_a_fault_only_once_penstock_is_on() {
+    let policies = || Ok(vec![Rival::Policy("cpu".into())]);
+    finds(
+        &Examination {
+            policies: policies(),
+            ..healthy()
+        },
+        &[(Faulty, "rival-scaler")],
+    );
+    let dry_run = Examination {
+        policies: policies(),
+        ..tagged(&[("penstock:mode", "dry-run")])
+    };
+    finds(&dry_run, &[(Note, "not-on"), (Note, "rival-scaler")]);
+    let schedules = Ok(vec![Rival::Schedule("nightly".into())]);
+    finds(
+        &Examination {
+            schedules,
+            ..healthy()
+        },
+        &[(Warning, "rival-scaler")],
+    );
+}
+
+#[test]
+fn a_group_that_cannot_grow_or_shrink_is_told_why() {
+    finds(
+        &exam(|group, _| group.suspended = vec!["AZRebalance".into(), "Launch".into()]),
+        &[(Faulty, "suspended")],
+    );
+    finds(
+        &exam(|group, _| group.protects_new_instances = true),
+        &[(Faulty, "protected")],
+    );
+    finds(
+        &exam(|group, _| group.instances[0].protected = true),
+        &[(Note, "protected")],
+    );
+    finds(
+        &exam(|group, _| (group.min, group.max) = (1, 1)),
+        &[(Warning, "no-room")],
+    );
+    let failing = |desired| Examination {
+        launch_failure: Ok(Some("no capacity".into())),
+        ..exam(|group, _| group.desired = desired)
+    };
+    finds(&failing(2), &[(Faulty, "launch-failed")]);
+    finds(&failing(1), &[(Warning, "launch-failed")]);
+}
+
+#[test]
+fn the_scaler_is_heard_through_its_journal() {
+    let journal = |change: fn(&mut fleet::Journal)| {
+        exam(|_, stored| change(&mut stored.memory.as_mut().unwrap().journal))
+    };
+    finds(
+        &exam(|_, stored| stored.memory = None),
+        &[(Faulty, "scaler-silent")],
+    );
+    finds(
+        &journal(|journal| journal.looked_at = NOW - Duration::from_mins(4)),
+        &[(Faulty, "scaler-silent")],
+    );
+    let warned = journal(|journal| {
+        let denied = "etl: the permission autoscaling:SetDesiredCapacity is missing";
+        journal.warnings = vec![
+            denied.into(),
+            "slow".into(),
+            fleet::Reason::QueueUnread.to_string(),
+        ];
+    });
+    finds(
+        &warned,
+        &[(Faulty, "scaler-warns"), (Warning, "scaler-warns")],
+    );
+}
+
+#[test]
+fn each_ailing_agent_or_worker_is_named() {
+    let absent = |failed_launches| {
+        exam(|_, stored| {
+            stored.items.clear();
+            stored
+                .memory
+                .as_mut()
+                .unwrap()
+                .journal
+                .figures
+                .failed_launches = failed_launches;
+        })
+    };
+    let hour = Duration::from_hours(1);
+    for (exam, expected) in [
+        (absent(0), (Warning, "agent-absent")),
+        (absent(1), (Faulty, "agent-absent")),
+        (
+            reporting(|report| report.at = NOW - hour),
+            (Faulty, "agent-silent"),
+        ),
+        (
+            reporting(|report| report.at = NOW + hour),
+            (Warning, "clock-ahead"),
+        ),
+        (
+            reporting(|report| report.state = WorkerState::Stuck),
+            (Faulty, "worker-stuck"),
+        ),
+        (
+            reporting(|report| report.state = WorkerState::Down),
+            (Warning, "worker-down"),
+        ),
+    ] {
+        assert!(finds(&exam, &[expected])[0].problem.starts_with("i-1 "));
+    }
+}
+
+#[test]
+fn a_worker_that_was_told_to_stop_is_not_ailing() {
+    let paused = exam(|_, stored| {
+        item(stored).order = Some(Order::new(OrderKind::Pause, "a".parse().unwrap(), NOW));
+        item(stored).report.as_mut().unwrap().state = WorkerState::Down;
+    });
+    finds(&paused, &[]);
+}
+
+#[test]
+fn a_plain_fleet_is_told_its_limits() {
+    let plain = tagged(&[("penstock:workers", "plain")]);
+    finds(
+        &plain,
+        &[
+            (Note, "plain"),
+            (Warning, "agent-unheeded"),
+            (Warning, "slots-unknown"),
+        ],
+    );
+}
+
+#[test]
+fn a_read_that_fails_is_a_fault_and_causes_no_false_finding() {
+    let failed = |call, fault| CallError {
+        call,
+        fault,
+        message: "no".into(),
+    };
+    let mut exam = healthy();
+    exam.fleet.stored = Err(failed("dynamodb:Query", Fault::Missing));
+    exam.hook = Err(failed("autoscaling:DescribeLifecycleHooks", Fault::Denied));
+    exam.queues[0].setup = Err(failed("sqs:GetQueueUrl", Fault::Missing));
+    let findings = finds(
+        &exam,
+        &[
+            (Faulty, "stack-missing"),
+            (Faulty, "unchecked"),
+            (Faulty, "queue-missing"),
+        ],
+    );
+    assert!(
+        findings[1]
+            .advice
+            .contains("autoscaling:DescribeLifecycleHooks")
+    );
+}
+
+#[test]
+fn the_report_matches_its_samples() {
+    let findings = all(&Examination {
+        hook: hook(300),
+        ..healthy()
+    });
+    let report = report::Report::new(vec![FleetReport::new(
+        "etl",
+        findings,
+        Dialect::Cli,
+        &AwsCli::default(),
+    )]);
+    let sample = include_str!("../../../../../docs/formats/doctor-output.json");
+    assert_eq!(
+        serde_json::json!(report),
+        serde_json::from_str::<serde_json::Value>(sample).unwrap()
+    );
+    let text = report.to_string();
+    assert!(
+        include_str!("../../../../../docs/adopting.md").contains(&text),
+        "{text}"
+    );
+    assert!(!report.passes());
+}

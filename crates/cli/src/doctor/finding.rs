@@ -1,0 +1,52 @@
+//! One thing that `doctor` found.
+
+use serde::Serialize;
+
+use super::remedy::Remedy;
+
+/// The worst sorts first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Severity {
+    /// Tasks can be killed, the fleet cannot be sized, or a check could not be made.
+    Fault,
+    /// It may pass by itself, or be meant.
+    Warning,
+    /// It is as designed, and worth knowing.
+    Note,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub(super) struct Finding {
+    pub(super) severity: Severity,
+    /// A lasting name, for scripts.
+    pub(super) check: &'static str,
+    /// What is so, and what could go wrong.
+    pub(super) problem: String,
+    /// What to do about it.
+    pub(super) advice: String,
+    #[serde(skip)]
+    pub(super) remedies: Vec<Remedy>,
+}
+
+impl Finding {
+    pub(super) fn new(
+        severity: Severity,
+        check: &'static str,
+        problem: impl Into<String>,
+        advice: impl Into<String>,
+    ) -> Self {
+        Self {
+            severity,
+            check,
+            problem: problem.into(),
+            advice: advice.into(),
+            remedies: Vec::new(),
+        }
+    }
+
+    pub(super) fn by(mut self, remedy: Remedy) -> Self {
+        self.remedies.push(remedy);
+        self
+    }
+}

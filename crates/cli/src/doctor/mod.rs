@@ -1,0 +1,98 @@
+//! `penstock doctor`: finds what is wrong with a fleet's set-up, and prints the fix.
+
+mod checks;
+mod examination;
+mod finding;
+mod remedy;
+mod report;
+mod shell;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use fleet::Group;
+use futures::{StreamExt, stream};
+
+use crate::fleets::{FLEETS_AT_ONCE, Selection, stack_of};
+use examination::Examination;
+use remedy::Dialect;
+use report::{FleetReport, Report};
+use shell::AwsCli;
+
+/// The name that samconfig.toml gives a stack.
+const USUAL_STACK: &str = "penstock";
+
+/// Check each fleet's set-up, and print the fix for whatever is wrong
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Examples:
+  penstock doctor
+  penstock doctor workers --stack penstock    # for a new group, prints how to adopt it
+  penstock doctor workers --fix-as terraform
+
+It only reads. It exits with 1 if it finds a fault, and with 0 for warnings and notes.")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    selection: Selection,
+
+    /// How to print fixes
+    #[arg(long, value_name = "FORM", value_enum, default_value_t = Dialect::Cli)]
+    fix_as: Dialect,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub(crate) async fn run(
+    Args {
+        selection,
+        fix_as,
+        json,
+    }: Args,
+) -> Result<ExitCode> {
+    let aws = selection.connect().await?;
+    // All of them: a misspelt tag hides a group from any filter, and fleets may share a queue.
+    let groups = aws.groups().await?;
+    let chosen = Vec::from_iter(groups.iter().filter(|group| is_chosen(&selection, group)));
+    if let (Some(name), []) = (&selection.group, &chosen[..]) {
+        return Err(Selection::no_such_group(name, &aws));
+    }
+
+    let cli = AwsCli::new(selection.profile.as_deref(), selection.region.as_deref());
+    let stack = selection
+        .stack
+        .as_deref()
+        .or_else(|| groups.iter().find_map(stack_of));
+    let fleets = stream::iter(chosen).map(async |group| {
+        let fleet = selection.read(&aws, group.clone()).await;
+        let examination = Examination::of(&aws, fleet, &groups, stack.unwrap_or(USUAL_STACK)).await;
+        FleetReport::new(&group.name, checks::all(&examination), fix_as, &cli)
+    });
+    let fleets = fleets.buffered(FLEETS_AT_ONCE).collect().await;
+    let mut report = Report::new(fleets);
+    if report.is_empty() {
+        report.notes.push(selection.no_fleets(&aws));
+    }
+
+    let mut out = io::stdout().lock();
+    if json {
+        writeln!(out, "{}", serde_json::to_string_pretty(&report)?)?;
+    } else {
+        write!(out, "{report}")?;
+    }
+    Ok(u8::from(!report.passes()).into())
+}
+
+fn is_chosen(selection: &Selection, group: &Group) -> bool {
+    match (&selection.group, &selection.stack, stack_of(group)) {
+        (Some(name), _, _) => group.name == *name,
+        (None, Some(wanted), Some(stack)) => stack == wanted,
+        (None, _, _) => group
+            .tags
+            .keys()
+            .any(|key| checks::tidied(key).starts_with("penstock:")),
+    }
+}

@@ -1,0 +1,282 @@
+//! What `status` and `doctor` share: which fleets to read, and each one's state.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use aws_config::Region;
+use aws_config::profile::ProfileFileCredentialsProvider;
+use aws_config::provider_config::ProviderConfig;
+use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
+use clap::builder::NonEmptyStringValueParser as Text;
+use fleet::ports::{CallError, Clock, Table};
+use fleet::{
+    Group, Instance, InstanceId, Memory, Mode, STACK_TAG, Settings, Time, Verdict, WorkerItem,
+    verdict,
+};
+use fleet_aws::Aws;
+
+pub(crate) const FLEETS_AT_ONCE: usize = 4;
+pub(crate) const MODE_TAG: &str = "penstock:mode";
+
+/// The scaler saves its journal once a minute, so this is two missed invocations.
+const SCALER_SILENT_AFTER: Duration = Duration::from_mins(3);
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Selection {
+    /// An Auto Scaling group [default: every fleet in the region]
+    #[arg(value_parser = Text::new())]
+    pub(crate) group: Option<String>,
+
+    /// Only this stack's fleets
+    #[arg(long, env = "PENSTOCK_STACK", value_parser = Text::new())]
+    pub(crate) stack: Option<String>,
+
+    /// The stack's DynamoDB table [default: the stack's name]
+    #[arg(long, env = "PENSTOCK_TABLE", value_parser = Text::new())]
+    table: Option<String>,
+
+    /// The AWS profile [default: AWS_PROFILE]
+    #[arg(long, value_parser = Text::new())]
+    pub(crate) profile: Option<String>,
+
+    /// The AWS region [default: AWS_REGION, or the profile's]
+    #[arg(long, value_parser = Text::new())]
+    pub(crate) region: Option<String>,
+}
+
+impl Selection {
+    pub(crate) async fn connect(&self) -> Result<Aws> {
+        let mut loader = aws_config::from_env();
+        if let Some(profile) = &self.profile {
+            loader = loader.profile_name(profile);
+        }
+        if let Some(region) = &self.region {
+            loader = loader.region(Region::new(region.clone()));
+        }
+        let mut config = loader.load().await;
+        if let Some(profile) = &self.profile {
+            // As in the AWS CLI, the flag outranks keys in the environment. In the SDK it does not.
+            let place = ProviderConfig::default().with_region(config.region().cloned());
+            let keys = ProfileFileCredentialsProvider::builder()
+                .configure(&place)
+                .profile_name(profile);
+            let keys = SharedCredentialsProvider::new(keys.build());
+            keys.provide_credentials().await.with_context(|| {
+                format!("the profile {profile} does not exist, or has no usable credentials")
+            })?;
+            config = config.into_builder().credentials_provider(keys).build();
+        }
+        // Each fleet names its own table.
+        Aws::new(&config, "").context("--region is needed")
+    }
+
+    pub(crate) fn no_such_group(name: &str, aws: &Aws) -> anyhow::Error {
+        anyhow::anyhow!(
+            "there is no Auto Scaling group named {name} in {}: check the name, --region and --profile",
+            aws.region()
+        )
+    }
+
+    pub(crate) fn no_fleets(&self, aws: &Aws) -> String {
+        let value = self.stack.as_ref().map(|stack| format!("={stack}"));
+        format!(
+            "No Auto Scaling group in {} has the tag {STACK_TAG}{}. `penstock doctor GROUP` prints \
+             the commands that adopt one.",
+            aws.region(),
+            value.unwrap_or_default(),
+        )
+    }
+
+    pub(crate) async fn read(&self, aws: &Aws, group: Group) -> Fleet {
+        let stack = stack_of(&group);
+        let stored = match stack.map(|stack| self.table.as_deref().unwrap_or(stack)) {
+            Some(table) => Stored::read(&aws.with_table(table), &group.name).await,
+            None => Ok(Stored::default()),
+        };
+        Fleet::new(aws.now(), group, stored)
+    }
+}
+
+pub(crate) fn stack_of(group: &Group) -> Option<&str> {
+    group
+        .tags
+        .get(STACK_TAG)
+        .map(String::as_str)
+        .filter(|stack| !stack.is_empty())
+}
+
+/// The mode that a group will have once its other tags are mended.
+fn intended_mode(group: &Group) -> Mode {
+    let mut mended = Group::default();
+    let required = [("penstock:queues", "any"), ("penstock:workers", "agent")];
+    mended
+        .tags
+        .extend(required.map(|(key, value)| (key.into(), value.into())));
+    mended.tags.extend(
+        group
+            .tags
+            .get(MODE_TAG)
+            .map(|mode| (MODE_TAG.into(), mode.clone())),
+    );
+    let settings = Settings::of(&mended)
+        .ok()
+        .filter(|_| stack_of(group).is_some());
+    settings.map_or(Mode::Off, |settings| settings.mode)
+}
+
+/// What the table holds for a fleet.
+#[derive(Debug, Default)]
+pub(crate) struct Stored {
+    pub(crate) items: HashMap<InstanceId, WorkerItem>,
+    pub(crate) memory: Option<Memory>,
+}
+
+impl Stored {
+    async fn read(table: &Aws, group: &str) -> Result<Self, CallError> {
+        let (items, memory) = tokio::try_join!(table.items(group), table.memory(group))?;
+        let items = items.into_iter().map(|item| (item.instance.clone(), item));
+        Ok(Self {
+            items: items.collect(),
+            memory,
+        })
+    }
+}
+
+/// A group, which may be badly tagged or not at all, and what penstock knows of it.
+#[derive(Debug)]
+pub(crate) struct Fleet {
+    pub(crate) now: Time,
+    pub(crate) group: Group,
+    /// With a bad tag, those by which it is still drained, in the mode that it would have.
+    pub(crate) settings: Settings,
+    pub(crate) stored: Result<Stored, CallError>,
+}
+
+impl Fleet {
+    pub(crate) fn new(now: Time, group: Group, stored: Result<Stored, CallError>) -> Self {
+        Self {
+            now,
+            settings: Settings::of(&group).unwrap_or_else(|_| Settings {
+                mode: intended_mode(&group),
+                ..Settings::for_draining(&group)
+            }),
+            group,
+            stored,
+        }
+    }
+
+    /// Whether the scaler would look at it.
+    pub(crate) fn is_well_tagged(&self) -> bool {
+        stack_of(&self.group).is_some() && Settings::of(&self.group).is_ok()
+    }
+
+    pub(crate) fn item(&self, instance: &Instance) -> Option<&WorkerItem> {
+        self.stored.as_ref().ok()?.items.get(&instance.id)
+    }
+
+    pub(crate) fn memory(&self) -> Option<&Memory> {
+        self.stored.as_ref().ok()?.memory.as_ref()
+    }
+
+    /// What the hook makes of a terminating instance, if the table could be read.
+    pub(crate) fn verdict(&self, instance: &Instance, queues_are_empty: bool) -> Option<Verdict> {
+        let blank = WorkerItem::blank(instance.id.clone());
+        let item = self.item(instance).unwrap_or(&blank);
+        let quiet = queues_are_empty
+            && self
+                .memory()
+                .is_some_and(|memory| memory.is_quiet(self.now));
+        (instance.state.is_draining() && self.stored.is_ok())
+            .then(|| verdict(&self.settings, item, quiet, self.now))
+    }
+
+    /// Says so if the scaler should be looking at it, and is not.
+    pub(crate) fn scaler_silence(&self) -> Option<String> {
+        if !self.is_well_tagged() || self.stored.is_err() {
+            return None;
+        }
+        let Some(memory) = self.memory() else {
+            return Some(
+                "the scaler has not looked at this fleet yet. Its first look shows within two \
+                 minutes of tagging"
+                    .into(),
+            );
+        };
+        let silence = self.now.since(memory.journal.looked_at);
+        (silence > SCALER_SILENT_AFTER).then(|| {
+            let silence = roughly(silence);
+            format!("the scaler has not looked at this fleet for {silence}, so it neither grows nor shrinks")
+        })
+    }
+}
+
+/// A time in its two largest units, such as `2h 5m`.
+pub(crate) fn roughly(time: Duration) -> String {
+    let exact = humantime::format_duration(Duration::from_secs(time.as_secs())).to_string();
+    Vec::from_iter(exact.split(' ').take(2)).join(" ")
+}
+
+/// A healthy fleet for tests to break.
+#[cfg(test)]
+pub(crate) mod sample {
+    use fleet::{Lifecycle, Report, Tasks, WorkerState};
+
+    use super::*;
+
+    pub(crate) const NOW: Time = Time::from_unix(1_767_225_600);
+
+    pub(crate) fn instance(id: &str, state: Lifecycle) -> Instance {
+        Instance {
+            id: id.into(),
+            state,
+            weight: 1,
+            protected: false,
+        }
+    }
+
+    pub(crate) fn reporting(id: &str, held: u32) -> WorkerItem {
+        let report = Report {
+            version: 1,
+            at: NOW - Duration::from_secs(5),
+            gate: None,
+            state: WorkerState::Running,
+            tasks: Some(Tasks {
+                slots: 4,
+                held,
+                ..Tasks::default()
+            }),
+            healthy_at: Some(NOW),
+            spot_notice: false,
+        };
+        WorkerItem {
+            report: Some(report),
+            ..WorkerItem::blank(id.into())
+        }
+    }
+
+    /// One busy worker, which the scaler saw a moment ago, and then `change`.
+    pub(crate) fn fleet(change: impl FnOnce(&mut Group, &mut Stored)) -> Fleet {
+        let tags = [
+            (STACK_TAG, "prod"),
+            ("penstock:queues", "jobs"),
+            ("penstock:workers", "agent"),
+        ];
+        let mut group = Group {
+            name: "etl".into(),
+            max: 20,
+            desired: 1,
+            instances: vec![instance("i-1", Lifecycle::InService)],
+            tags: tags.map(|(key, value)| (key.into(), value.into())).into(),
+            ..Group::default()
+        };
+        let mut memory = Memory::default();
+        memory.journal.looked_at = NOW - Duration::from_secs(20);
+        let mut stored = Stored {
+            items: [("i-1".into(), reporting("i-1", 3))].into(),
+            memory: Some(memory),
+        };
+        change(&mut group, &mut stored);
+        Fleet::new(NOW, group, Ok(stored))
+    }
+}

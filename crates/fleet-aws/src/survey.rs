@@ -1,0 +1,128 @@
+//! The reads that only `penstock status` and `penstock doctor` make.
+
+use crate::error::Call;
+use crate::{Aws, groups};
+use aws_sdk_autoscaling::types::{Filter, PredictiveScalingMode, ScalingPolicy};
+use aws_sdk_sqs::types::QueueAttributeName;
+use fleet::ports::CallError;
+use fleet::{Group, STACK_TAG};
+
+/// Something else that sets a group's desired capacity.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Rival {
+    /// The scaling policy of this name.
+    Policy(String),
+    /// The scheduled action of this name.
+    Schedule(String),
+}
+
+/// How a queue is set up.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct QueueSetup {
+    /// The same however the queue was named.
+    pub arn: String,
+    /// Whether a message that keeps failing is moved to a dead-letter queue.
+    pub redrives: bool,
+}
+
+impl Aws {
+    /// The same clients, on another stack's table.
+    #[must_use]
+    pub fn with_table(&self, table: &str) -> Self {
+        Self {
+            table: table.to_owned(),
+            ..self.clone()
+        }
+    }
+
+    /// The region that it calls.
+    pub fn region(&self) -> &str {
+        self.scaling.config().region().map_or("", AsRef::as_ref)
+    }
+
+    /// Every group of the region.
+    ///
+    /// # Errors
+    /// If they cannot be listed.
+    pub async fn groups(&self) -> Result<Vec<Group>, CallError> {
+        Ok(self
+            .describe(None, None)
+            .await?
+            .iter()
+            .map(groups::group)
+            .collect())
+    }
+
+    /// The groups of every stack.
+    ///
+    /// # Errors
+    /// If they cannot be listed.
+    pub async fn fleets(&self) -> Result<Vec<Group>, CallError> {
+        let filter = Filter::builder().name("tag-key").values(STACK_TAG);
+        let described = self.describe(None, Some(filter.build())).await?;
+        let groups = described.iter().map(groups::group);
+        Ok(groups
+            .filter(|group| group.tags.contains_key(STACK_TAG))
+            .collect())
+    }
+
+    /// The group's scaling policies that are in force.
+    ///
+    /// # Errors
+    /// If they cannot be listed.
+    pub async fn policies(&self, group: &str) -> Result<Vec<Rival>, CallError> {
+        let call = Call::new("autoscaling:DescribePolicies", group);
+        let request = self
+            .scaling
+            .describe_policies()
+            .auto_scaling_group_name(group);
+        let policies = request.into_paginator().items().send().try_collect().await;
+        let policies = policies.map_err(|error| call.failed(error))?.into_iter();
+        let names = policies
+            .filter(is_in_force)
+            .filter_map(|policy| policy.policy_name);
+        Ok(names.map(Rival::Policy).collect())
+    }
+
+    /// The group's scheduled actions that set its desired capacity, and not only its bounds.
+    ///
+    /// # Errors
+    /// If they cannot be listed.
+    pub async fn schedules(&self, group: &str) -> Result<Vec<Rival>, CallError> {
+        let call = Call::new("autoscaling:DescribeScheduledActions", group);
+        let request = self
+            .scaling
+            .describe_scheduled_actions()
+            .auto_scaling_group_name(group);
+        let actions = request.into_paginator().items().send().try_collect().await;
+        let actions = actions.map_err(|error| call.failed(error))?.into_iter();
+        let names =
+            actions.filter_map(|action| action.desired_capacity.and(action.scheduled_action_name));
+        Ok(names.map(Rival::Schedule).collect())
+    }
+
+    /// How the queue of this name or URL is set up.
+    ///
+    /// # Errors
+    /// If it cannot be read.
+    pub async fn queue_setup(&self, queue: &str) -> Result<QueueSetup, CallError> {
+        use QueueAttributeName::{QueueArn, RedrivePolicy};
+        let mut attributes = self
+            .queue_attributes(queue, &[QueueArn, RedrivePolicy])
+            .await?;
+        Ok(QueueSetup {
+            arn: attributes.remove(&QueueArn).unwrap_or_else(|| queue.into()),
+            redrives: attributes.contains_key(&RedrivePolicy),
+        })
+    }
+}
+
+fn is_in_force(policy: &ScalingPolicy) -> bool {
+    // A predictive policy only forecasts, unless it is told to scale.
+    let only_forecasts = policy
+        .predictive_scaling_configuration()
+        .is_some_and(|predictive| {
+            predictive.mode() != Some(&PredictiveScalingMode::ForecastAndScale)
+        });
+    policy.enabled != Some(false) && !only_forecasts
+}

@@ -1,0 +1,139 @@
+//! [`Groups`], where instances launch and terminate at once.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use fleet::ports::{Desired, Fault, Groups};
+use fleet::{Group, Hook, InstanceId, Lifecycle};
+
+use crate::{STACK, fault};
+
+async fn hooked(cloud: &impl Groups) -> Result<Group> {
+    cloud.group("hooked").await?.context("the group is gone")
+}
+
+async fn state(cloud: &impl Groups, id: &InstanceId) -> Result<Option<Lifecycle>> {
+    Ok(hooked(cloud)
+        .await?
+        .instance(id)
+        .map(|instance| instance.state))
+}
+
+pub(crate) async fn describing(cloud: &impl Groups) -> Result<()> {
+    let mut names = Vec::from_iter(
+        cloud
+            .tagged(STACK)
+            .await?
+            .into_iter()
+            .map(|group| group.name),
+    );
+    names.sort();
+    assert_eq!(names, ["failing", "hooked", "unhooked"]);
+    assert_eq!(cloud.tagged("nobody").await?, []);
+    assert_eq!(cloud.group("absent").await?, None);
+
+    let group = hooked(cloud).await?;
+    assert_eq!((group.min, group.desired, group.max), (1, 1, 3));
+    assert_eq!(group.tags["penstock:queues"], "jobs");
+    assert!(!group.reuses_instances && !group.protects_new_instances && group.suspended.is_empty());
+    let instances = group
+        .instances
+        .iter()
+        .map(|each| (each.state, each.weight, each.protected));
+    assert_eq!(
+        Vec::from_iter(instances),
+        [(Lifecycle::InService, 1, false)]
+    );
+
+    let hook = Hook {
+        heartbeat_timeout: Duration::from_mins(30),
+        global_timeout: Duration::from_hours(48),
+    };
+    assert_eq!(cloud.hook("hooked").await?, Some(hook));
+    assert_eq!(cloud.hook("unhooked").await?, None);
+    Ok(())
+}
+
+pub(crate) async fn changing(cloud: &impl Groups) -> Result<()> {
+    capacity_is_bounded_and_never_clamped(cloud).await?;
+    a_hook_holds_a_termination_until_it_is_completed(cloud).await?;
+    the_minimum_refuses_a_decrement_but_not_a_replacement(cloud).await?;
+    a_failed_launch_shows_only_in_its_activity(cloud).await
+}
+
+async fn capacity_is_bounded_and_never_clamped(cloud: &impl Groups) -> Result<()> {
+    for outside in [0, 4] {
+        assert_eq!(
+            fault(cloud.set_desired("hooked", outside).await),
+            Some(Fault::Other)
+        );
+    }
+    assert_eq!(hooked(cloud).await?.desired, 1);
+    assert_eq!(
+        fault(cloud.set_desired("absent", 1).await),
+        Some(Fault::Missing)
+    );
+    Ok(())
+}
+
+async fn a_hook_holds_a_termination_until_it_is_completed(cloud: &impl Groups) -> Result<()> {
+    cloud.set_desired("hooked", 2).await?;
+    let id = &hooked(cloud).await?.instances[0].id;
+    assert_eq!(
+        fault(cloud.heartbeat("hooked", id).await),
+        Some(Fault::NotHeld)
+    );
+
+    cloud.terminate(id, Desired::Decrement).await?;
+    cloud.heartbeat("hooked", id).await?;
+    let group = hooked(cloud).await?;
+    assert_eq!((group.desired, group.counted()), (1, 1));
+    assert_eq!(state(cloud, id).await?, Some(Lifecycle::TerminatingWait));
+
+    cloud.complete("hooked", id).await?;
+    assert!(
+        state(cloud, id)
+            .await?
+            .is_none_or(|state| state == Lifecycle::Terminated)
+    );
+    assert_eq!(
+        fault(cloud.complete("hooked", id).await),
+        Some(Fault::NotHeld)
+    );
+    Ok(())
+}
+
+async fn the_minimum_refuses_a_decrement_but_not_a_replacement(cloud: &impl Groups) -> Result<()> {
+    let group = hooked(cloud).await?;
+    let last = group
+        .instances
+        .iter()
+        .find(|each| each.state == Lifecycle::InService);
+    let id = &last.context("no instance is in service")?.id;
+    assert_eq!(
+        fault(cloud.terminate(id, Desired::Decrement).await),
+        Some(Fault::AtMinimum)
+    );
+    assert_eq!(state(cloud, id).await?, Some(Lifecycle::InService));
+
+    cloud.terminate(id, Desired::Keep).await?;
+    let group = hooked(cloud).await?;
+    assert_eq!((group.desired, group.counted()), (1, 1));
+    assert_eq!(state(cloud, id).await?, Some(Lifecycle::TerminatingWait));
+    assert_eq!(
+        fault(cloud.terminate(&"i-absent".into(), Desired::Keep).await),
+        Some(Fault::Missing)
+    );
+    Ok(())
+}
+
+async fn a_failed_launch_shows_only_in_its_activity(cloud: &impl Groups) -> Result<()> {
+    assert_eq!(cloud.launch_failure("failing").await?, None);
+    cloud.set_desired("failing", 1).await?;
+    assert_eq!(
+        cloud.launch_failure("failing").await?.as_deref(),
+        Some("no capacity")
+    );
+    assert_eq!(cloud.launch_failure("hooked").await?, None);
+    Ok(())
+}
