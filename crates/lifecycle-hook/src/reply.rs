@@ -100,8 +100,8 @@ impl Reply {
             .collect();
         let errors: usize = self.drains.iter().map(|drain| drain.errors.len()).sum();
         Metrics::of_stack(stack)
-            .with("FleetErrors", errors + self.errors.len())
-            .with("DrainsCutShort", cut_short.len())
+            .with_trouble("FleetErrors", (errors + self.errors.len()) as u64)
+            .with_trouble("DrainsCutShort", cut_short.len() as u64)
     }
 }
 

@@ -69,16 +69,16 @@ impl Tally {
         let latest = || self.figures.values().filter_map(|looks| looks.last());
         let of_stack = Metrics::of_stack(stack)
             .with("Looks", self.looks)
-            .with("FleetErrors", self.errors.len())
-            .with(
+            .with_trouble("FleetErrors", self.errors.len() as u64)
+            .with_trouble(
                 "StalledSeconds",
                 latest().map(|look| look.stalled_s).max().unwrap_or(0),
             )
-            .with(
+            .with_trouble(
                 "FailedLaunches",
-                latest().map(|look| look.failed_launches).sum::<u32>(),
+                latest().map(|look| u64::from(look.failed_launches)).sum(),
             )
-            .with("DrainsCutShort", self.cut_short.len());
+            .with_trouble("DrainsCutShort", self.cut_short.len() as u64);
         self.figures
             .iter()
             .map(of_fleet)

@@ -35,6 +35,13 @@ impl Metrics {
         self
     }
 
+    /// Adds a measure of trouble, unless it is zero. A metric is billed only for the hours in which
+    /// it has data, and the alarms read a gap as healthy.
+    #[must_use]
+    pub fn with_trouble(self, name: &'static str, amount: u64) -> Self {
+        self.with(name, (amount > 0).then_some(amount))
+    }
+
     /// The log event that carries them.
     pub fn event(&self, at: Time) -> Value {
         let dimensions = self
@@ -57,8 +64,10 @@ impl Metrics {
 
     /// Writes them to the function's log.
     pub fn publish(&self, at: Time) {
-        // If the log is closed, there is nowhere to say so.
-        _ = writeln!(io::stdout(), "{}", self.event(at));
+        if !self.values.is_empty() {
+            // If the log is closed, there is nowhere to say so.
+            _ = writeln!(io::stdout(), "{}", self.event(at));
+        }
     }
 }
 
@@ -70,7 +79,8 @@ mod tests {
     fn an_event_declares_exactly_the_figures_that_are_known() {
         let metrics = Metrics::of_fleet("prod", "etl")
             .with("Load", None::<f64>)
-            .with("Waiting", 3);
+            .with("Waiting", 3)
+            .with_trouble("FleetErrors", 0);
         assert_eq!(
             metrics.event(Time::from_unix(60)),
             json!({
