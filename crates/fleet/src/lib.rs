@@ -44,7 +44,7 @@ pub use item::{Order, OrderKind, Report, Tasks, Token, WorkerItem, WorkerState};
 pub use journal::{Decision, Journal};
 pub use look::{FleetError, FleetLook, Outcome, Scaler};
 pub use plan::{Action, Change, Figures, Plan};
-pub use planner::{Memory, plan};
+pub use planner::{Mechanism, Memory, plan};
 pub use reason::Reason;
 pub use settings::{Mode, STACK_TAG, Settings, SettingsError, Workers};
 pub use snapshot::{QueueCounts, QueueMinute, Snapshot};

@@ -1,6 +1,6 @@
 //! A fleet's settings, parsed from its group's tags.
 
-use crate::Group;
+use crate::{Group, Mechanism};
 use load_metric::PollRate;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -51,6 +51,8 @@ pub struct Settings {
     pub max_drain: Duration,
     /// How much penstock may do.
     pub mode: Mode,
+    /// A part of the planner to leave out. No tag sets it: it is for benchmarks.
+    pub without: Option<Mechanism>,
 }
 
 /// Why a group cannot be a fleet.
@@ -209,6 +211,7 @@ impl Settings {
             wait_price: WAIT_PRICE.optional(group)?.unwrap_or(4.0),
             max_drain: MAX_DRAIN.optional(group)?.unwrap_or(DEFAULT_MAX_DRAIN),
             mode: MODE.optional(group)?.unwrap_or(Mode::On),
+            without: None,
         })
     }
 
@@ -227,6 +230,7 @@ impl Settings {
                     time.unwrap_or(DEFAULT_MAX_DRAIN)
                 }),
             mode: Mode::Off,
+            without: None,
         }
     }
 }

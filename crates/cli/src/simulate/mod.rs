@@ -158,6 +158,7 @@ impl Args {
             seed,
             worker_kind,
             explain,
+            without: None,
         })
     }
 

@@ -7,7 +7,7 @@ mod release;
 pub(crate) use observe::read_counts;
 
 use crate::ports::{Access, CallError, Cloud, Write};
-use crate::{Group, Memory, Plan, Settings, SettingsError, Time, Token, plan};
+use crate::{Group, Mechanism, Memory, Plan, Settings, SettingsError, Time, Token, plan};
 use futures::{StreamExt, stream};
 use serde::{Serialize, Serializer};
 use std::collections::BTreeMap;
@@ -81,6 +81,7 @@ pub struct Scaler<'a, C> {
     access: Access,
     rng: fastrand::Rng,
     holder: Token,
+    without: Option<Mechanism>,
     leases: BTreeMap<String, Lease>,
 }
 
@@ -101,8 +102,15 @@ impl<'a, C: Cloud> Scaler<'a, C> {
             access,
             rng,
             holder,
+            without: None,
             leases: BTreeMap::new(),
         }
+    }
+
+    /// Leaves a part of the planner out, for a benchmark.
+    #[must_use]
+    pub fn without(self, without: Option<Mechanism>) -> Self {
+        Self { without, ..self }
     }
 
     /// Looks once at every tagged group. One fleet's trouble never stops another.
@@ -180,7 +188,10 @@ impl<'a, C: Cloud> Scaler<'a, C> {
         rng: fastrand::Rng,
         errors: &mut Vec<CallError>,
     ) -> Result<Outcome, FleetError> {
-        let settings = Settings::of(&group)?;
+        let settings = Settings {
+            without: self.without,
+            ..Settings::of(&group)?
+        };
         self.renew(&group.name, lease).await?;
         let Some(Lease { memory, until }) = lease else {
             return Ok(Outcome::Leased);

@@ -1,34 +1,57 @@
-//! How many more slots a backlog is worth.
+//! How many slots a backlog is worth.
 
-/// What a launch is weighed by.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Costs {
-    pub(super) wait_price: f64,
-    pub(super) boot_s: f64,
-    pub(super) task_s: f64,
-}
+use super::costs::Costs;
 
-impl Costs {
-    /// An instance is billed for about this long after it is terminated.
-    const SHUTDOWN_S: f64 = 30.0;
+/// How much of the wait for a worker's last task is put down to its launch. Packing hides the rest.
+const TAIL_SHARE: f64 = 0.7;
 
-    /// The seconds for which a new worker is paid and does no work.
-    pub(super) fn overhead_s(&self) -> f64 {
-        self.boot_s + Self::SHUTDOWN_S
-    }
-}
-
-/// The slots worth having, one boot from now, for `demand` tasks of which `ready` slots are
-/// working on some already.
+/// The slots worth having, one boot from now, for `demand` tasks on `ready` slots, while more
+/// arrive at `arrival_rate` a second.
 ///
-/// Those slots finish some of the tasks meanwhile. Running the `q` that are left on `m` slots makes
-/// them wait `(q − m)² × task / 2m` in all, and each slot costs its overhead. The sum is least at
-/// `m = q / √(1 + 2 × overhead / (price × task))`.
-pub(super) fn slots_worth_having(demand: u64, ready: u64, costs: Costs) -> u64 {
-    let done_meanwhile = ready.min(demand) as f64 * costs.boot_s / costs.task_s;
-    let left = (demand as f64 - done_meanwhile).max(0.0);
-    let share = (1.0 + 2.0 * costs.overhead_s() / (costs.wait_price * costs.task_s))
-        .sqrt()
-        .recip();
-    (left * share).round() as u64
+/// Slots for the steady stream are always worth having. Of the rest, some tasks will be done before
+/// a new worker is up, and those that are left can take turns.
+pub(super) fn slots_worth_having(demand: u64, ready: u64, arrival_rate: f64, costs: Costs) -> u64 {
+    let draining = (ready.min(demand) as f64 / costs.task_s - arrival_rate).max(0.0);
+    let expected = draining * costs.boot_s;
+    // Two standard deviations down: a handful of finishes may well not happen.
+    let surely_done = (expected - 2.0 * expected.sqrt()).max(0.0);
+    let left = (demand as f64 - surely_done).max(0.0);
+
+    let taken = (arrival_rate * costs.task_s).max(ready as f64).min(left);
+    let tail_s = TAIL_SHARE * costs.task_s * emptying_time(costs.unit_slots);
+    (taken + (left - taken) * costs.share_worth_a_slot(costs.overhead_s() + tail_s)).round() as u64
+}
+
+/// For how many task lengths each slot of a full worker stands idle until the last is done, if
+/// lengths are exponential: the harmonic number less one.
+fn emptying_time(slots: u64) -> f64 {
+    (2..=slots.min(64)).map(|n| 1.0 / n as f64).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tasks_of(task_s: f64) -> Costs {
+        Costs {
+            task_s,
+            ..Costs::USUAL
+        }
+    }
+
+    #[test]
+    fn long_tasks_get_a_slot_each_and_short_ones_take_turns() {
+        assert_eq!(slots_worth_having(20, 0, 0.0, tasks_of(3600.0)), 20);
+        assert_eq!(slots_worth_having(1000, 0, 0.0, tasks_of(2.0)), 152);
+    }
+
+    #[test]
+    fn a_backlog_that_will_be_gone_before_a_boot_is_worth_nothing() {
+        assert_eq!(slots_worth_having(100, 10, 0.0, tasks_of(5.0)), 0);
+    }
+
+    #[test]
+    fn a_steady_stream_keeps_the_same_backlog_alive() {
+        assert!(slots_worth_having(100, 10, 2.0, tasks_of(5.0)) > 10);
+    }
 }

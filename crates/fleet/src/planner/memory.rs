@@ -1,12 +1,15 @@
 //! What a fleet remembers from look to look.
 
 use super::activity::Activity;
+use super::arrivals::Arrivals;
 use super::boots::Boots;
 use super::by_hand::ByHand;
+use super::history::History;
 use super::polling::{self, Polling};
 use super::roster::Roster;
 use super::spares::Spares;
 use super::task_length::TaskLength;
+use super::timetable::Timetable;
 use crate::{FORMAT_VERSION, Journal, Reason, Settings, Snapshot, Time};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -34,7 +37,10 @@ pub struct Memory {
     pub(super) boots: Boots,
     pub(super) by_hand: ByHand,
     pub(super) polling: Polling,
+    pub(super) arrivals: Arrivals,
+    pub(super) history: History,
     pub(super) spares: Spares,
+    pub(super) timetable: Timetable,
     pub(super) task_length: TaskLength,
 }
 
@@ -51,7 +57,10 @@ impl Default for Memory {
             boots: Boots::default(),
             by_hand: ByHand::default(),
             polling: Polling::default(),
+            arrivals: Arrivals::default(),
+            history: History::default(),
             spares: Spares::default(),
+            timetable: Timetable::default(),
             task_length: TaskLength::default(),
         }
     }
@@ -109,6 +118,8 @@ impl Memory {
             self.presumed_full(snapshot),
         );
         self.task_length.observe(roster, watched, finished);
+        self.arrivals
+            .observe(now, snapshot.counts.waiting + roster.held(), finished);
 
         let empty_for = self.activity.empty_for(now);
         self.quiet = empty_for >= polling::QUIET_SPAN && self.polling.is_near_zero();

@@ -1,23 +1,32 @@
 //! The planner: a pure function from what is seen and remembered to what should change.
 //!
-//! It classes the workers (`roster`), learns from them (`boots`, `polling`, `task_length`), works
-//! out how many slots are wanted (`sizing`), and turns that into orders (`pack`) and a desired
-//! capacity (`capacity`). `departures` handles the workers that are on their way out.
+//! It classes the workers (`roster`) and learns from them (`memory`). `sizing` works out the slots
+//! that are wanted, from the `backlog`, `spares` and the `timetable`. That becomes orders (`pack`)
+//! and a desired `capacity`. `departures` handles the workers that are on their way out.
 
 mod activity;
+mod arrivals;
 mod backlog;
 mod boots;
 mod by_hand;
 mod capacity;
+mod costs;
 mod departures;
+mod forecast;
+mod history;
+mod mechanism;
 mod memory;
 mod pack;
 mod polling;
 mod roster;
+mod series;
+mod shadow;
 mod sizing;
 mod spares;
 mod task_length;
+mod timetable;
 
+pub use mechanism::Mechanism;
 pub use memory::Memory;
 
 use crate::{Action, Change, Figures, Mode, OrderKind, Plan, Reason, Settings, Snapshot, Workers};
@@ -30,7 +39,7 @@ pub fn plan(settings: &Settings, mut memory: Memory, snapshot: &Snapshot) -> (Pl
     memory.learn(settings, snapshot, &mut roster, &mut notes);
 
     let size = sizing::size(settings, snapshot, &roster, &mut memory, &mut notes);
-    let packing = pack::pack(&roster, &size);
+    let packing = pack::pack(settings, &roster, &size);
     let capacity = capacity::adjust(
         settings, snapshot, &roster, &size, &packing, &memory, &mut notes,
     );
@@ -100,11 +109,7 @@ fn figures(snapshot: &Snapshot, roster: &Roster, memory: &Memory) -> Figures {
     Figures {
         load: memory.polling.load(),
         waiting: snapshot.counts.waiting,
-        running: roster
-            .members
-            .iter()
-            .map(|member| u64::from(member.held))
-            .sum(),
+        running: roster.held(),
         workers: count(|_| true),
         booting: count(|member| member.standing == Standing::Booting),
         closed: count(|member| member.order != OrderKind::Open),

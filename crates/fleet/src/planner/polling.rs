@@ -143,8 +143,14 @@ impl Polling {
             .map(PollRate::per_second)
             .or(self.learned_rate)
             .unwrap_or(default_rate);
+        let rate = PollRate::new(self.rate).unwrap_or_default();
         if due {
-            self.measure(snapshot);
+            self.measure(rate);
+        }
+        if polling().next().is_none() {
+            let waiting = (!snapshot.counts_incomplete).then_some(snapshot.counts.waiting as f64);
+            let no_workers = Interval::new(MINUTE).workers(0.0).waiting(waiting);
+            (self.load, self.workers) = (load_metric::load(&no_workers, rate), 0.0);
         }
         deleted
     }
@@ -205,21 +211,9 @@ impl Polling {
         }
     }
 
-    fn measure(&mut self, snapshot: &Snapshot) {
-        let rate = PollRate::new(self.rate).unwrap_or_default();
-        let waiting = (!snapshot.counts_incomplete).then_some(snapshot.counts.waiting as f64);
-        let none_polling = self
-            .minutes
-            .iter()
-            .rev()
-            .take(LOAD_MINUTES)
-            .all(|minute| minute.polling == 0);
-        let (window, workers) = if none_polling {
-            (Interval::new(MINUTE).workers(0.0), 0.0)
-        } else {
-            interval(self.counted(LOAD_MINUTES))
-        };
-        self.load = load_metric::load(&window.waiting(waiting), rate);
+    fn measure(&mut self, rate: PollRate) {
+        let (window, workers) = interval(self.counted(LOAD_MINUTES));
+        self.load = load_metric::load(&window, rate);
         self.workers = workers;
 
         let latest = self.counted(QUIET_MINUTES);

@@ -138,6 +138,14 @@ impl<'a> Roster<'a> {
             .sum()
     }
 
+    /// Tasks on any worker.
+    pub(super) fn held(&self) -> u64 {
+        self.members
+            .iter()
+            .map(|member| u64::from(member.held))
+            .sum()
+    }
+
     /// Tasks on workers that could go on to take more.
     pub(super) fn running(&self) -> u64 {
         self.with(Standing::Ready)
@@ -164,12 +172,7 @@ impl<'a> Roster<'a> {
         {
             stopping.held = 1;
         }
-        let accounted: u64 = self
-            .members
-            .iter()
-            .map(|member| u64::from(member.held))
-            .sum();
-        let in_flight = counts.in_flight.saturating_sub(accounted);
+        let in_flight = counts.in_flight.saturating_sub(self.held());
         let by_load = full_workers.map_or(u64::MAX, |full| {
             (full.round() as u64).saturating_mul(self.unit_slots.into())
         });

@@ -1,9 +1,16 @@
 //! Weighs the mechanisms that each ask for slots.
 
-use super::Memory;
-use super::backlog::{self, Costs};
+use super::costs::Costs;
+use super::history::{STEP_S, step_of};
 use super::roster::{Roster, Standing};
-use crate::{Reason, Settings, Snapshot};
+use super::shadow::Ask;
+use super::spares::Tactic;
+use super::{Mechanism, Memory, backlog};
+use crate::{Reason, Settings, Snapshot, Time};
+use std::time::Duration;
+
+/// A backlog that has lasted this long with no launch is not trusted to end by itself.
+const LASTING: Duration = Duration::from_mins(8);
 
 /// An amount that is asked for, and why.
 #[derive(Debug, Clone)]
@@ -13,11 +20,9 @@ pub(super) struct Want {
 }
 
 impl Want {
-    fn or_more(self, amount: u64, reason: Reason) -> Self {
+    fn raise(&mut self, amount: u64, reason: Reason) {
         if amount > self.amount {
-            Self { amount, reason }
-        } else {
-            self
+            *self = Self { amount, reason };
         }
     }
 }
@@ -47,33 +52,68 @@ pub(super) fn size(
         wait_price: settings.wait_price,
         boot_s: memory.boots.boot_time().as_secs_f64(),
         task_s: memory.task_length.mean_s(),
+        unit_slots: roster.unit_slots.into(),
     };
     let (waiting, running) = (
         snapshot.counts.waiting,
         roster.running() + just_started(snapshot, roster),
     );
-    let demand = Want {
-        amount: waiting + running,
+    let demand = waiting + running;
+    keep_score(memory, now, demand, costs);
+
+    let mut keep = Want {
+        amount: demand,
         reason: Reason::Demand { waiting, running },
     };
-
-    let launch = for_backlog(snapshot, roster, memory, &demand, costs);
-    let (slots, hold_s) = memory.spares.observe(now, demand.amount);
-    let keep = demand.or_more(slots, Reason::Spares { slots, hold_s });
-
-    let mut floor = Want {
-        amount: group.min.into(),
-        reason: Reason::Minimum { min: group.min },
+    let mut launch = match waiting {
+        0 => Want {
+            amount: 0,
+            ..keep.clone()
+        },
+        _ if settings.without == Some(Mechanism::Backlog) => keep.clone(),
+        _ => for_backlog(snapshot, roster, memory, &keep, costs),
     };
-    if let Some(added) = memory.by_hand.added() {
-        floor = floor.or_more(
-            added.capacity.into(),
-            Reason::AddedByHand {
-                capacity: added.capacity,
-                for_s: added.until.since(now).as_secs(),
+
+    let tactic = tactic(settings, memory);
+    let slots = tactic.ask(&memory.history, step_of(now), demand).keep;
+    if tactic.headroom > 0 && demand > 0 {
+        let needed = if waiting > 0 { launch.amount } else { demand };
+        launch.raise(
+            needed + tactic.headroom,
+            Reason::Headroom {
+                slots: tactic.headroom,
+            },
+        );
+        keep.raise(
+            demand + tactic.headroom,
+            Reason::Headroom {
+                slots: tactic.headroom,
             },
         );
     }
+    keep.raise(
+        slots,
+        Reason::Spares {
+            slots,
+            hold_s: tactic.hold_steps * STEP_S,
+        },
+    );
+
+    let foreseen = memory.timetable.ask(&memory.history, step_of(now), costs);
+    if let Some((ask, period_s)) =
+        foreseen.filter(|_| settings.without != Some(Mechanism::Timetable))
+    {
+        let slots = ask.keep.max(ask.launch);
+        launch.raise(
+            ask.launch,
+            Reason::Timetable {
+                slots: ask.launch,
+                period_s,
+            },
+        );
+        keep.raise(slots, Reason::Timetable { slots, period_s });
+    }
+
     if snapshot.counts_incomplete {
         notes.push(Reason::QueueUnread);
     }
@@ -85,9 +125,61 @@ pub(super) fn size(
     Size {
         launch,
         keep,
-        floor,
+        floor: floor(snapshot, memory),
         may_shrink,
     }
+}
+
+/// Records the demand and, when a step has ended, runs the shadow fleets through it.
+fn keep_score(memory: &mut Memory, now: Time, demand: u64, costs: Costs) {
+    let Memory {
+        history,
+        spares,
+        timetable,
+        ..
+    } = memory;
+    if let Some(ended) = history.record(now, demand) {
+        let held = spares.tactic().ask(history, ended, history.at(ended));
+        let foreseen = timetable
+            .ask(history, ended, costs)
+            .map_or_else(Ask::default, |(ask, _)| ask);
+        spares.score(history, ended, foreseen, costs);
+        timetable.score(history, ended, held, costs);
+    }
+}
+
+fn tactic(settings: &Settings, memory: &Memory) -> Tactic {
+    let best = memory.spares.tactic();
+    match settings.without {
+        Some(Mechanism::Holding) => Tactic {
+            headroom: best.headroom,
+            ..Tactic::PLAIN
+        },
+        Some(Mechanism::Headroom) => Tactic {
+            headroom: 0,
+            ..best
+        },
+        _ => best,
+    }
+}
+
+fn floor(snapshot: &Snapshot, memory: &Memory) -> Want {
+    let min = snapshot.group.min;
+    let mut floor = Want {
+        amount: min.into(),
+        reason: Reason::Minimum { min },
+    };
+    if let Some(added) = memory.by_hand.added() {
+        let for_s = added.until.since(snapshot.now).as_secs();
+        floor.raise(
+            added.capacity.into(),
+            Reason::AddedByHand {
+                capacity: added.capacity,
+                for_s,
+            },
+        );
+    }
+    floor
 }
 
 /// Tasks that have left the queue and not reached a report yet.
@@ -99,16 +191,10 @@ fn just_started(snapshot: &Snapshot, roster: &Roster) -> u64 {
     if snapshot.counts.waiting == 0 && booting == 0 {
         return 0;
     }
-    let accounted: u64 = roster
-        .members
-        .iter()
-        .map(|member| u64::from(member.held))
+    let open = roster.members.iter().filter(|member| member.takes_work());
+    let room: u64 = open
+        .map(|member| u64::from(member.slots.saturating_sub(member.held)))
         .sum();
-    let room = roster
-        .members
-        .iter()
-        .filter(|member| member.takes_work())
-        .map(|member| u64::from(member.slots.saturating_sub(member.held)));
     let booted = if snapshot.counts.waiting == 0 {
         booting
     } else {
@@ -117,8 +203,8 @@ fn just_started(snapshot: &Snapshot, roster: &Roster) -> u64 {
     snapshot
         .counts
         .in_flight
-        .saturating_sub(accounted)
-        .min(room.sum::<u64>() + booted)
+        .saturating_sub(roster.held())
+        .min(room + booted)
 }
 
 fn for_backlog(
@@ -128,32 +214,22 @@ fn for_backlog(
     demand: &Want,
     costs: Costs,
 ) -> Want {
-    let waiting = snapshot.counts.waiting;
-    if waiting == 0 {
-        return Want {
-            amount: 0,
-            ..demand.clone()
-        };
-    }
+    let (now, waiting) = (snapshot.now, snapshot.counts.waiting);
     let ready = roster.slots(Standing::Ready);
-    let worth = backlog::slots_worth_having(demand.amount, ready, costs).max(1);
-    let backlog_for = memory.activity.backlog_for(snapshot.now);
-    // A backlog that has outlived the forecast of its end is not trusted to end.
-    if backlog_for > memory.boots.boot_time() * 2
-        && memory.by_hand.since_growth(snapshot.now) > memory.boots.boot_time() * 2
-        && worth <= ready
-    {
-        let amount = demand.amount.min(ready + ready.div_ceil(4));
+    let worth =
+        backlog::slots_worth_having(demand.amount, ready, memory.arrivals.rate(), costs).max(1);
+    let backlog_for = memory.activity.backlog_for(now);
+    if worth <= ready && backlog_for.min(memory.by_hand.since_growth(now)) > LASTING {
+        let reason = Reason::LastingBacklog {
+            waiting,
+            for_s: backlog_for.as_secs(),
+        };
         return Want {
-            amount,
-            reason: Reason::LastingBacklog {
-                waiting,
-                for_s: backlog_for.as_secs(),
-            },
+            amount: demand.amount.min(ready + ready.div_ceil(4)),
+            reason,
         };
     }
-    let unit = u64::from(roster.unit_slots);
-    if worth.div_ceil(unit) >= demand.amount.div_ceil(unit) {
+    if worth.div_ceil(costs.unit_slots) >= demand.amount.div_ceil(costs.unit_slots) {
         return demand.clone();
     }
     let (task_s, boot_s) = (costs.task_s.round() as u64, costs.boot_s as u64);

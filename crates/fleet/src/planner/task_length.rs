@@ -53,13 +53,8 @@ impl TaskLength {
 
     pub(super) fn observe(&mut self, roster: &Roster, watched: Option<Duration>, finished: f64) {
         let Some(span) = watched else { return };
-        let running: f64 = roster
-            .members
-            .iter()
-            .map(|member| f64::from(member.held))
-            .sum();
         let kept = (-finished / TASKS_REMEMBERED).exp();
-        self.busy_s = self.busy_s * kept + running * span.as_secs_f64();
+        self.busy_s = self.busy_s * kept + roster.held() as f64 * span.as_secs_f64();
         self.finished = self.finished * kept + finished;
     }
 }

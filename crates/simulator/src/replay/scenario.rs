@@ -21,6 +21,8 @@ pub struct Scenario {
     pub worker_kind: WorkerKind,
     /// Whether to keep the reason for each change.
     pub explain: bool,
+    /// A part of penstock's planner to leave out.
+    pub without: Option<fleet::Mechanism>,
 }
 
 impl Default for Scenario {
@@ -34,6 +36,7 @@ impl Default for Scenario {
             seed: 0,
             worker_kind: WorkerKind::Reporting,
             explain: false,
+            without: None,
         }
     }
 }

@@ -94,6 +94,7 @@ impl<'a> Penstock<'a> {
         }
         let scaler = self.scaler.get_or_insert_with(|| {
             Scaler::new(self.cloud, STACK, Access::Apply, self.seeds.u64(..))
+                .without(self.scenario.without)
         });
         let looks = at_once(scaler.look());
         if self.scenario.explain {
