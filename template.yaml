@@ -129,10 +129,9 @@ Parameters:
     MaxValue: 10
   StageConcurrency:
     Description: The most batches at once. Keep it below the account's Lambda quota, so the scaler can run.
-    Type: Number
-    Default: 5
-    MinValue: 2
-    MaxValue: 1000
+    Type: String
+    Default: "5"
+    AllowedValues: ["2", "5", "10", "20", "50", "100", "200", "500", "1000"]
 
   ParquetSchema:
     Description: Columns and types for every file, as `penstock schema` prints them. Empty infers them from each file.
@@ -221,6 +220,17 @@ Mappings:
     "60": {Visibility: 360}
     "300": {Visibility: 1800}
     "900": {Visibility: 5400}
+  # A parameter's value is text, on which ministack's queue poller fails. A mapping gives a number.
+  ByStageConcurrency:
+    "2": {Batches: 2}
+    "5": {Batches: 5}
+    "10": {Batches: 10}
+    "20": {Batches: 20}
+    "50": {Batches: 50}
+    "100": {Batches: 100}
+    "200": {Batches: 200}
+    "500": {Batches: 500}
+    "1000": {Batches: 1000}
 
 Conditions:
   HasScaler: !Not [!Equals [!Ref Parts, stage]]
@@ -454,6 +464,33 @@ Resources:
                 # A seal's condition names `order`, and IAM cannot tell that from writing it.
                 dynamodb:Attributes: [pk, sk, report, seal, order]
 
+  OperatorPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: HasScaler
+    Properties:
+      Description: Lets a person run `penstock status` and `penstock doctor`. It changes nothing.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: ReadGroupsAndMetrics # IAM cannot narrow these.
+            Effect: Allow
+            Action:
+              - autoscaling:DescribeAutoScalingGroups
+              - autoscaling:DescribeLifecycleHooks
+              - autoscaling:DescribePolicies
+              - autoscaling:DescribeScalingActivities
+              - autoscaling:DescribeScheduledActions
+              - cloudwatch:GetMetricData
+            Resource: "*"
+          - Sid: CountMessages
+            Effect: Allow
+            Action: [sqs:GetQueueAttributes, sqs:GetQueueUrl]
+            Resource: !Sub arn:${AWS::Partition}:sqs:${AWS::Region}:*:*
+          - Sid: ReadState
+            Effect: Allow
+            Action: [dynamodb:GetItem, dynamodb:Query]
+            Resource: !GetAtt Table.Arn
+
   # ---- The stage ----
 
   InputBucket:
@@ -588,7 +625,8 @@ Resources:
           Properties:
             Queue: !GetAtt StageQueue.Arn
             BatchSize: !Ref StageBatchSize
-            ScalingConfig: {MaximumConcurrency: !Ref StageConcurrency}
+            ScalingConfig:
+              MaximumConcurrency: !FindInMap [ByStageConcurrency, !Ref StageConcurrency, Batches]
             # Without this, Lambda deletes the failed messages along with the rest.
             FunctionResponseTypes: [ReportBatchItemFailures]
 
@@ -856,6 +894,10 @@ Outputs:
     Description: Attach this to the instance role of each fleet that runs the agent.
     Value: !Ref AgentPolicy
     Export: {Name: !Sub "${AWS::StackName}-AgentPolicy"}
+  OperatorPolicy:
+    Condition: HasScaler
+    Description: Attach this to whoever runs `penstock status` and `penstock doctor`.
+    Value: !Ref OperatorPolicy
   InputBucket:
     Condition: HasStage
     Description: Put CSV and JSON Lines files here.

@@ -6,8 +6,10 @@ import signal
 import tempfile
 import time
 from pathlib import Path
+from typing import NoReturn
 
 from .instances import Instance, sample_worker
+from .samples import Samples
 from .stack import NAME, Schedule, Stack
 
 GROUP = "workers"
@@ -21,12 +23,21 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--no-agent", action="store_true", help="run the worker with no agent")
     parser.add_argument("--no-schedule", action="store_true", help="never invoke the functions")
     parser.add_argument(
+        "--samples", action="store_true", help="serve events/ under `sam local invoke` instead"
+    )
+    parser.add_argument(
         "worker", nargs="*", help="after --, what instances run (default: a sample)"
     )
     return parser.parse_args()
 
 
 def serve(args: argparse.Namespace, folder: Path) -> None:
+    if args.samples:
+        print("Building the functions, which takes minutes the first time.", flush=True)
+        with Samples.running(folder) as samples:
+            print(samples.instructions(), flush=True)
+            narrate(samples.stack)
+
     def boot(instance: Instance) -> None:
         sample = sample_worker(
             QUEUE, folder / "tasks.log", *([] if args.no_agent else ["--status"])
@@ -53,15 +64,19 @@ def serve(args: argparse.Namespace, folder: Path) -> None:
             f"  export AWS_ENDPOINT_URL={stack.cloud.url}\n",
             flush=True,
         )
-        told = 0
-        while True:
-            stack.check()
-            for event in stack.events[told:]:
-                told += 1
-                clock = time.strftime("%H:%M:%S", time.localtime(event.at))
-                detail = f" ({event.detail})" if event.detail else ""
-                print(f"{clock} {event.group} {event.instance} {event.what}{detail}", flush=True)
-            time.sleep(0.5)
+        narrate(stack)
+
+
+def narrate(stack: Stack) -> NoReturn:
+    told = 0
+    while True:
+        stack.check()
+        for event in stack.events[told:]:
+            told += 1
+            clock = time.strftime("%H:%M:%S", time.localtime(event.at))
+            detail = f" ({event.detail})" if event.detail else ""
+            print(f"{clock} {event.group} {event.instance} {event.what}{detail}", flush=True)
+        time.sleep(0.5)
 
 
 def main() -> None:
