@@ -27,7 +27,8 @@ const LOG_BYTE: f64 = 0.53e-9;
 
 // What the template and the functions are set to.
 const METRICS_PER_READ: f64 = 2.0;
-const METRICS: f64 = 10.0;
+/// The four metrics of trouble are published, and billed, only while there is some.
+const METRICS: f64 = 6.0;
 const ALARMS: f64 = 6.0;
 const AGENT_TICK: f64 = 5.0;
 /// From the first of an invocation's looks to the last.
