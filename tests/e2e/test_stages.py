@@ -12,7 +12,7 @@ import uuid
 import boto3
 import pyarrow.parquet as pq
 import pytest
-from harness.emulator import failed, function, sqs_event
+from harness.functions import Function, failed, sqs_event
 from harness.processes import BINARIES, NOWHERE, ROOT, environment, eventually, running
 from harness.proxy import proxy
 from harness.soak import FAULTS, Soak
@@ -98,6 +98,7 @@ def test_a_folder_run_names_each_failure_and_resumes(tmp_path):
         ("parquet --from . --to out --date-order sideways", "date-order"),
         (f"parquet --from {NOWHERE}/1/queue --to out", "Connection refused"),
         ("parquet --from s3://bucket --to out", "Connection refused"),
+        ("parquet --from . --to s3://bucket", "Connection refused"),
         ("exec --from . --to out -- no-such-program", "no-such-program"),
     ],
 )
@@ -123,6 +124,12 @@ def test_a_prefix_is_copied_whole_within_a_small_budget(moto, bucket):
 
     again = run(moto, "exec", *places, "--skip-existing", "--", "false")
     assert "0 saved, 3 skipped, 0 failed" in again.stdout
+
+
+def test_a_missing_destination_bucket_stops_the_run_before_it_starts(moto, tmp_path):
+    result = run(moto, "parquet", "--from", tmp_path, "--to", "s3://no-such-bucket/out")
+    assert result.returncode == 1
+    assert "cannot use s3://no-such-bucket/out/: NoSuchBucket" in result.stderr
 
 
 def test_a_failed_upload_leaves_no_object_and_no_parts(moto, bucket, tmp_path):
@@ -191,11 +198,11 @@ def test_no_message_is_lost_when_workers_are_killed_and_s3_misbehaves(moto, tmp_
 
 def stage_runner(endpoint, tmp_path, **variables):
     env = environment(endpoint, PENSTOCK_STACK="test", **variables)
-    return function([BINARIES / "stage-runner"], tmp_path / "log", env)
+    return Function.running("stage-runner", tmp_path, env)
 
 
 def logged(runner):
-    lines = runner.log.read_text().splitlines()
+    lines = runner.process.output().splitlines()
     return [json.loads(line) for line in lines if line.startswith("{")]
 
 
@@ -214,7 +221,7 @@ def test_the_function_decodes_keys_reads_versions_and_counts_failures(moto, buck
         assert not [line for line in logged(runner) if line.get("level") in ("WARN", "ERROR")]
         missing = {"url": f"{bucket.url}/missing.csv"}
         assert failed(runner.invoke(sqs_event([missing, TEST_EVENT, "{"]))) == ["m0", "m2"]
-        assert runner.invoke({"hello": 1})["errorType"] == "BadEvent"
+        assert "expected an SQS event" in runner.invoke({"hello": 1})["errorMessage"]
 
     assert bucket.keys("out/") == [f"out/{key}.parquet"]
     assert bucket.table(f"out/{key}.parquet") == {"id": [1, 2], "name": ["a", "b"]}
@@ -227,14 +234,14 @@ def test_a_panic_fails_one_message_and_a_stuck_thread_is_ended_after_the_reply(t
     with stage_runner(NOWHERE, tmp_path, PENSTOCK_STAGE="drill", **limits) as runner:
         assert failed(runner.invoke(sqs_event(["ok", "panic", "ok"]))) == ["m1"]
         assert failed(runner.invoke(sqs_event(["ok", "hang"]))) == ["m1"]
-        eventually("the restart", lambda: "process afresh" in runner.log.read_text())
+        eventually("the restart", lambda: "process afresh" in runner.process.output())
         assert failed(runner.invoke(sqs_event(["ok"]))) == []
 
 
 def test_the_word_count_example_runs_both_ways(moto, bucket, tmp_path):
     program = BINARIES / "examples/word-count"
     env = environment(moto, OUTPUT=f"{bucket.url}/out")
-    with function([program], tmp_path / "function.log", env) as counter:
+    with Function.running(program, tmp_path, env) as counter:
         assert failed(counter.invoke(sqs_event([bucket.put("a", b"one two")]))) == []
     queue = new_queue()
     queue.send_message(MessageBody=json.dumps(bucket.put("b", b"one two three")))

@@ -8,6 +8,7 @@ use bytes::Bytes;
 
 use crate::Context;
 use crate::budget::Charge;
+use crate::buffer::Buffer;
 
 /// A buffer of unknown length goes to disk here even with budget to spare: it may be any size, and
 /// each doubling copies it.
@@ -128,7 +129,7 @@ impl Seek for BlobReader {
 /// A [`Blob`] being written. It comes from [`Context::spool`].
 #[derive(Debug)]
 pub struct Spool {
-    memory: Vec<u8>,
+    memory: Buffer,
     /// Has no name, so that the system removes it however the process ends.
     file: Option<BufWriter<File>>,
     len: u64,
@@ -139,7 +140,7 @@ pub struct Spool {
 impl Spool {
     pub(crate) fn new(context: Context) -> Self {
         Self {
-            memory: Vec::new(),
+            memory: Buffer::EMPTY,
             file: None,
             len: 0,
             charge: context.account().charge(),
@@ -150,11 +151,16 @@ impl Spool {
     /// Makes room in memory for `bytes` in all. False if the budget cannot spare them.
     pub(crate) fn reserve(&mut self, bytes: usize) -> bool {
         let growth = bytes.saturating_sub(self.memory.capacity());
-        let granted = self.context.account().grow(&mut self.charge, growth as u64);
-        if granted {
-            self.memory.reserve_exact(bytes - self.memory.len());
+        if growth == 0 {
+            return true;
         }
-        granted
+        let granted = self.context.account().grow(&mut self.charge, growth as u64);
+        let Some(Ok(mut larger)) = granted.then(|| Buffer::with_capacity(bytes)) else {
+            return false;
+        };
+        larger.append(self.memory.as_ref());
+        self.memory = larger;
+        true
     }
 
     /// Ends the writing.
@@ -162,7 +168,7 @@ impl Spool {
         let data = match self.file {
             None => {
                 self.context.account().record(self.memory.capacity() as u64);
-                Data::Memory(self.memory.into())
+                Data::Memory(Bytes::from_owner(self.memory))
             }
             Some(mut file) => {
                 self.context.account().record(self.len);
@@ -178,7 +184,7 @@ impl Spool {
     }
 
     fn fits_in_memory(&mut self, more: usize) -> bool {
-        let needed = self.memory.len() + more;
+        let needed = self.memory.as_ref().len() + more;
         needed <= self.memory.capacity()
             || needed <= LARGEST_GROWING && self.reserve(needed.next_power_of_two())
     }
@@ -188,8 +194,8 @@ impl Spool {
             Some(file) => file,
             None => {
                 let mut file = tempfile::tempfile_in(self.context.account().spill_dir())?;
-                file.write_all(&self.memory)?;
-                self.memory = Vec::new();
+                file.write_all(self.memory.as_ref())?;
+                self.memory = Buffer::EMPTY;
                 self.file
                     .insert(BufWriter::with_capacity(FILE_BUFFER, file))
             }
@@ -202,7 +208,7 @@ impl Spool {
 impl Write for Spool {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.file.is_none() && self.fits_in_memory(bytes.len()) {
-            self.memory.extend_from_slice(bytes);
+            self.memory.append(bytes);
         } else if let Err(error) = self.spill(bytes) {
             let folder = self.context.account().spill_dir().display();
             let text =

@@ -75,7 +75,7 @@ pub struct LoopFigures {
     pub items: u64,
     /// The time that they spent in it.
     pub time: Duration,
-    /// The CPU time of the stage's function.
+    /// The CPU time of the stage's function. It is sampled when items take under a millisecond.
     pub cpu: Duration,
 }
 

@@ -49,6 +49,7 @@
 
 mod blob;
 mod budget;
+mod buffer;
 mod config;
 mod context;
 mod engine;

@@ -5,7 +5,7 @@ import json
 import socket
 import threading
 import urllib.request
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -25,7 +25,7 @@ class Function:
 
     @classmethod
     @contextlib.contextmanager
-    def running(cls, binary: str, folder: Path, env: Mapping[str, str]) -> Iterator[Self]:
+    def running(cls, binary: str | Path, folder: Path, env: Mapping[str, str]) -> Iterator[Self]:
         port, runtime_port = _free_ports(2)
         command: list[str | Path] = [
             next((ROOT / ".tools").glob(EMULATOR)),
@@ -34,7 +34,7 @@ class Function:
             BINARIES / binary,
         ]
         env = {"AWS_LAMBDA_FUNCTION_TIMEOUT": "90", **env}
-        with Process(command, folder / f"{binary}.log", env) as process:
+        with Process(command, folder / f"{Path(binary).name}.log", env) as process:
             eventually(f"{binary}'s emulator (see {process.log})", lambda: _is_listening(port))
             yield cls(port, process)
 
@@ -53,6 +53,16 @@ class Function:
     def errors(self) -> list[str]:
         replies = [reply for reply in self.replies if isinstance(reply, dict)]
         return [reply["errorMessage"] for reply in replies if "errorMessage" in reply]
+
+
+def sqs_event(bodies: Sequence[Any]) -> dict[str, Any]:
+    """Message ids count from m0."""
+    texts = [body if isinstance(body, str) else json.dumps(body) for body in bodies]
+    return {"Records": [{"messageId": f"m{n}", "body": text} for n, text in enumerate(texts)]}
+
+
+def failed(reply: Any) -> list[str]:
+    return [failure["itemIdentifier"] for failure in reply["batchItemFailures"]]
 
 
 def _free_ports(count: int) -> list[int]:

@@ -14,7 +14,11 @@ from urllib.parse import unquote, urlsplit
 STALL_SECONDS = 2
 # Longer than a worker waits for an answer.
 HANG_SECONDS = 40
-ERRORS = {"fail": (500, "InternalError"), "throttle": (503, "SlowDown"), "deny": (403, "Denied")}
+ERRORS = {
+    "fail": (500, "InternalError"),
+    "throttle": (503, "SlowDown"),
+    "deny": (403, "AccessDenied"),
+}
 
 
 class Proxy(ThreadingHTTPServer):

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use penstock_lcs::{Engine, Gate, Location, Queue, Stage};
+use penstock_lcs::{Engine, Gate, Location, Queue, Stage, Storage};
 use stages::{Exec, FileStage, ToParquet, Transform};
 
 pub(crate) use self::args::Args;
@@ -39,10 +39,11 @@ fn run_stage(transform: impl Transform, common: Common) -> anyhow::Result<ExitCo
     let spill_dir = &config.spill_dir;
     tempfile::tempfile_in(spill_dir)
         .with_context(|| format!("cannot write in {}", spill_dir.display()))?;
-    let stage = FileStage::new(transform, to).skip_existing(common.skip_existing);
+    let stage = FileStage::new(transform, to.clone()).skip_existing(common.skip_existing);
     let engine = Engine::new(stage, config)?;
 
     tokio::runtime::Runtime::new()?.block_on(async {
+        Storage::default().check(&to).await?;
         match from {
             Input::Queue(url) => {
                 ensure!(

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use tokio::task::{Id, JoinError, JoinSet};
 use tokio::time::Instant;
 
-use super::journey::{Ending, Journey};
+use super::journey::{Ending, Journey, Probe};
 use super::ledger::{Key, Ledger};
 use super::meter::Meter;
 use super::pool::Pool;
@@ -24,6 +24,7 @@ pub(super) struct Items<S: Stage> {
     observer: Option<Observer>,
     tasks: JoinSet<Result<Ending, Ending>>,
     under_way: HashMap<Id, (Key, Arc<S::Item>)>,
+    admitted: u64,
     pub(super) pool: Arc<Pool>,
     pub(super) meter: Arc<Meter>,
     pub(super) run: Arc<Run>,
@@ -40,6 +41,7 @@ impl<S: Stage> Items<S> {
             observer: engine.observer.clone(),
             tasks: JoinSet::new(),
             under_way: HashMap::new(),
+            admitted: 0,
             pool: Arc::clone(&engine.pool),
             run: Arc::new(Run {
                 deadline: deadline.map(Instant::into_std),
@@ -73,7 +75,10 @@ impl<S: Stage> Items<S> {
                 return admitted;
             };
             let item = Arc::new(item);
+            let probe = Probe::new(self.admitted, self.meter.read().latencies.compute.known());
+            self.admitted += 1;
             let journey = Journey {
+                probe,
                 stage: Arc::clone(&self.stage),
                 item: Arc::clone(&item),
                 context: Context::new(Arc::clone(&self.run), self.budget.admit(bytes)),

@@ -70,6 +70,19 @@ impl Storage {
         exists.map_err(|failure| failure.during(format_args!("looking for {object}")))
     }
 
+    /// Fails if `location` is missing or out of reach, so that a run need not fail item by item. It
+    /// writes nothing, and so cannot tell whether saving is allowed.
+    pub async fn check(&self, location: &Location) -> Result<(), Error> {
+        let checked = match &location.0 {
+            Root::Folder(root) => tokio::fs::metadata(root)
+                .await
+                .map(drop)
+                .map_err(Failure::from),
+            Root::S3 { bucket, prefix } => self.s3.check(bucket, prefix).await,
+        };
+        checked.map_err(|why| Error::unusable(location, why))
+    }
+
     /// Everything below `location`, as a source. Fails if the location itself cannot be read.
     pub async fn list(&self, location: &Location) -> Result<Listing, Error> {
         let (sender, listing) = Listing::channel();

@@ -28,6 +28,10 @@ impl S3 {
         Err(MISSING.into())
     }
 
+    pub(super) async fn check(&self, _: &str, _: &str) -> Result<(), Failure> {
+        Err(MISSING.into())
+    }
+
     pub(super) async fn list(&self, _: &str, _: &str, _: Sender<Message>) -> Result<(), Failure> {
         Err(MISSING.into())
     }

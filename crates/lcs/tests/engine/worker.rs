@@ -107,6 +107,7 @@ async fn deletes_share_a_call_and_a_failed_save_is_not_deleted() {
     let (_handle, _run) = start(puppet.engine(1), &queue);
     puppet.reached("save", 5).await;
     sleep(seconds(1)).await;
+    queue.state().deleted.sort();
     assert_eq!(queue.state().deleted, ["a", "b", "d", "e"]);
     assert_eq!(queue.state().settle_calls, 1);
 }

@@ -1,47 +1,57 @@
-//! Two simpler ways to run the reference job.
+//! Simpler ways to run the reference job.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
+use tokio::sync::oneshot;
 use tokio::time::sleep;
 
 use crate::job::{Reference, compute};
 use crate::tally::Tally;
 
-/// Each core loads, computes and saves in turn.
-pub(crate) fn sequential(job: Reference, cores: usize, tally: &Tally) {
-    let job = Arc::new(job);
+pub(crate) fn on_each_core(
+    cores: usize,
+    tally: &Tally,
+    one_item: impl Fn() + Send + Sync + 'static,
+) {
+    let one_item = Arc::new(one_item);
     for _ in 0..cores {
-        let (job, tally) = (Arc::clone(&job), tally.clone());
+        let (one_item, tally) = (Arc::clone(&one_item), tally.clone());
         std::thread::spawn(move || {
             loop {
                 tally.take(1);
-                std::thread::sleep(job.load_time());
-                compute();
-                std::thread::sleep(job.save_time());
+                one_item();
                 tally.finish(1);
             }
         });
     }
 }
 
+/// Each core loads, computes and saves in turn.
+pub(crate) fn sequential(job: Reference, cores: usize, tally: &Tally) {
+    on_each_core(cores, tally, move || {
+        std::thread::sleep(job.load_time());
+        compute();
+        std::thread::sleep(job.save_time());
+    });
+}
+
 struct Loops {
     job: Reference,
     tally: Tally,
-    cores: Semaphore,
-    waiting: AtomicUsize,
+    to_compute: mpsc::Sender<oneshot::Sender<()>>,
+    waiting_or_running: AtomicUsize,
 }
 
 impl Loops {
     async fn carry_one(self: Arc<Self>) -> anyhow::Result<()> {
         sleep(self.job.load_time()).await;
-        self.waiting.fetch_add(1, SeqCst);
-        let core = self.cores.acquire().await?;
-        self.waiting.fetch_sub(1, SeqCst);
-        tokio::task::spawn_blocking(compute).await?;
-        drop(core);
+        let (reply, computed) = oneshot::channel();
+        self.waiting_or_running.fetch_add(1, SeqCst);
+        self.to_compute.send(reply)?;
+        computed.await?;
+        self.waiting_or_running.fetch_sub(1, SeqCst);
         sleep(self.job.save_time()).await;
         self.tally.finish(1);
         Ok(())
@@ -50,16 +60,25 @@ impl Loops {
 
 /// Backs off once as many items wait for compute, or run, as there are cores. Otherwise backs on.
 pub(crate) async fn ratchet(job: Reference, cores: usize, tally: Tally) {
-    let (shortest, longest) = (Duration::from_millis(10), Duration::from_secs(1));
+    let (to_compute, queue) = mpsc::channel::<oneshot::Sender<()>>();
+    let queue = Mutex::new(queue);
+    on_each_core(cores, &Tally::default(), move || {
+        if let Some(reply) = queue.lock().ok().and_then(|queue| queue.recv().ok()) {
+            compute();
+            _ = reply.send(());
+        }
+    });
+
     let loops = Arc::new(Loops {
         job,
         tally,
-        cores: Semaphore::new(cores),
-        waiting: AtomicUsize::new(0),
+        to_compute,
+        waiting_or_running: AtomicUsize::new(0),
     });
+    let (shortest, longest) = (Duration::from_millis(10), Duration::from_secs(1));
     let (mut batch, mut pause) = (cores, shortest);
     loop {
-        if loops.waiting.load(SeqCst) >= cores || loops.cores.available_permits() == 0 {
+        if loops.waiting_or_running.load(SeqCst) >= cores {
             (batch, pause) = ((batch / 2).max(cores), (pause * 2).min(longest));
         } else {
             loops.tally.take(batch);

@@ -31,6 +31,8 @@ enum Run {
         #[arg(long)]
         exec: bool,
     },
+    /// Only the compute, on each core: the most that the machine has to give
+    ComputeAlone { weather: Weather },
     /// The reference job, one step after another on each core
     Sequential { weather: Weather },
     /// The reference job under a ratchet with fixed thresholds
@@ -79,6 +81,10 @@ async fn start(run: Run) -> anyhow::Result<()> {
             );
             tokio::spawn(async move { engine.run(source).await });
             length
+        }
+        Run::ComputeAlone { weather } => {
+            baselines::on_each_core(cores, &tally, job::compute);
+            weather.length()
         }
         Run::Sequential { weather } => {
             let length = weather.length();

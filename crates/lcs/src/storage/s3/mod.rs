@@ -90,6 +90,20 @@ impl S3 {
         CALLER.scope(context.clone(), exists(&store, &path)).await
     }
 
+    /// Asks for a key that is not there. A refusal will do too: a writer need not be a reader.
+    pub(super) async fn check(&self, bucket: &str, prefix: &str) -> Result<(), Failure> {
+        let (store, path) = (
+            self.bucket(bucket).await?,
+            path(&format!("{prefix}.penstock-check"))?,
+        );
+        let is_harmless =
+            |why: &str| why.starts_with("NoSuchKey") || why.starts_with("AccessDenied");
+        match store.get(&path).await.map_err(explain) {
+            Err(why) if !is_harmless(&why.to_string()) => Err(why),
+            _ => Ok(()),
+        }
+    }
+
     /// Reads the first page, then feeds `sender` in the background.
     pub(super) async fn list(
         &self,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use memmap2::MmapMut;
 use object_store::aws::AmazonS3;
 use object_store::path::Path;
 use object_store::{MultipartUpload, ObjectStoreExt};
@@ -18,7 +19,7 @@ use crate::{Blob, BlobReader, Failure};
 const PART: u64 = 8 << 20;
 const MOST_PARTS: u64 = 10_000;
 /// Parts read back from disk are outside the memory budget, so all uploads share this many.
-pub(super) const BUFFERS: usize = 4;
+pub(super) const BUFFERS: usize = 3;
 
 #[derive(Default)]
 struct Part {
@@ -89,10 +90,10 @@ fn reads(reader: BlobReader, length: u64, size: u64, buffers: Arc<Semaphore>) ->
             }
             let buffer = Some(buffers.acquire_owned().await?);
             blocking(move || {
-                let mut bytes = vec![0; left.min(size) as usize];
+                let mut bytes = MmapMut::map_anon(left.min(size) as usize)?;
                 reader.read_exact(&mut bytes)?;
                 let part = Part {
-                    bytes: bytes.into(),
+                    bytes: Bytes::from_owner(bytes),
                     buffer,
                 };
                 Ok(Some((part, (reader, left.saturating_sub(size)))))

@@ -1,0 +1,17 @@
+"""The reference job, for the peers written in Python."""
+
+import hashlib
+import os
+import time
+
+LOAD, COMPUTE, SAVE = 0.2, 0.08, 0.1
+CORES = len(os.sched_getaffinity(0))
+BLOCK = bytes(256 << 10)
+
+
+def compute(item: int = 0) -> int:
+    """Hashing releases the interpreter's lock, so threads use every core, as Rust's do."""
+    until = time.thread_time() + COMPUTE
+    while time.thread_time() < until:
+        hashlib.sha256(BLOCK)
+    return item
