@@ -152,7 +152,9 @@ impl Agent {
         }
 
         let report = self.report(gate, sighting, notice, now);
-        if self.is_news(report) {
+        // A warm pool is not listed, so an item would be taken for that of an instance that has
+        // gone, and its stale report would count against the instance once it is launched.
+        if notice != Some(Notice::WarmPool) && self.is_news(report) {
             let written = tick.on_table(cloud.report(&self.group, &self.instance, report).await);
             // A failed write may have landed, so the next report is sent whatever it says.
             self.reported = written.map(|()| report);
@@ -233,7 +235,12 @@ enum Chore {
 
 fn chore(gate: Gate, sighting: Sighting, now: Time) -> Option<Chore> {
     if gate.is_open(now) {
-        return (sighting == Sighting::Down).then_some(Chore::Start);
+        return match sighting {
+            Sighting::Down => Some(Chore::Start),
+            // If it missed its signal it would work on for ever, and never count as capacity.
+            Sighting::Stopping(_) => Some(Chore::Signal),
+            _ => None,
+        };
     }
     let leave = gate.id.filter(|_| gate.order == OrderKind::Leave);
     match sighting {

@@ -36,6 +36,7 @@ mod settings;
 mod snapshot;
 mod sweep;
 mod time;
+mod verdict;
 mod worker_files;
 
 pub use agent::{Agent, AgentError, Host, Notice, Sighting, Tick};
@@ -48,8 +49,9 @@ pub use planner::{Mechanism, Memory, plan};
 pub use reason::Reason;
 pub use settings::{Mode, STACK_TAG, Settings, SettingsError, Workers};
 pub use snapshot::{QueueCounts, QueueMinute, Snapshot};
-pub use sweep::{Drain, DrainStep, Origin, Sweeper, Verdict, Wait, verdict};
+pub use sweep::{Drain, DrainStep, Origin, Sweeper};
 pub use time::Time;
+pub use verdict::{Verdict, Wait, verdict};
 pub use worker_files::{Gate, Status};
 
 /// The format version that items, worker files and JSON output carry.

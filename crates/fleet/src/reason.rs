@@ -50,6 +50,7 @@ pub enum Reason {
         for_s: u64,
     },
     Protected,
+    WorkBetweenLooks,
     Packing {
         held: u32,
     },
@@ -128,6 +129,7 @@ impl fmt::Display for Reason {
             Self::Maximum { max } => write!(f, "more workers are wanted, but the group's maximum is {max}"),
             Self::AddedByHand { capacity, for_s } => write!(f, "someone raised capacity to {capacity}, which stays for another {}", spoken(*for_s)),
             Self::Protected => f.write_str("instances that are protected from scale-in stay"),
+            Self::WorkBetweenLooks => f.write_str("tasks are finishing, though none is waiting or running at this moment"),
             Self::Packing { held } => write!(f, "it holds {held}, and fuller workers have room for new tasks"),
             Self::Surplus { held: Some(held @ 1..) } => write!(f, "it is not needed once the {held} that it holds are done"),
             Self::Surplus { .. } => f.write_str("it is not needed"),

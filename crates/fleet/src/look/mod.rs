@@ -7,7 +7,10 @@ mod release;
 pub(crate) use observe::read_counts;
 
 use crate::ports::{Access, CallError, Cloud, Write};
-use crate::{Group, Mechanism, Memory, Plan, Settings, SettingsError, Time, Token, plan};
+use crate::{
+    Group, Mechanism, Memory, Plan, QueueCounts, Settings, SettingsError, Snapshot, Time, Token,
+    plan,
+};
 use futures::{StreamExt, stream};
 use serde::{Serialize, Serializer};
 use std::collections::BTreeMap;
@@ -18,6 +21,9 @@ pub(crate) const CALLS_AT_ONCE: usize = 8;
 
 /// Long enough to span the gap between two looks, and short enough that a crash costs few.
 const LEASE_TERM: Duration = Duration::from_secs(30);
+
+/// A fleet whose turn comes later than this after the listing is described again.
+const LISTING_TERM: Duration = Duration::from_secs(10);
 
 /// Something that went wrong for one fleet. As JSON it is its message.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -118,6 +124,7 @@ impl<'a, C: Cloud> Scaler<'a, C> {
     /// # Errors
     /// Only if the fleets cannot be listed.
     pub async fn look(&mut self) -> Result<Vec<FleetLook>, CallError> {
+        let listed_at = self.cloud.now();
         let groups = self.cloud.tagged(self.stack).await?;
         let visits: Vec<_> = groups
             .into_iter()
@@ -125,7 +132,7 @@ impl<'a, C: Cloud> Scaler<'a, C> {
             .collect();
         let visits = visits
             .into_iter()
-            .map(|(lease, rng, group)| self.visit(group, lease, rng));
+            .map(|(lease, rng, group)| self.visit(group, listed_at, lease, rng));
         let visited: Vec<_> = stream::iter(visits).buffered(CALLS_AT_ONCE).collect().await;
 
         let mut looks = Vec::with_capacity(visited.len());
@@ -158,13 +165,14 @@ impl<'a, C: Cloud> Scaler<'a, C> {
     async fn visit(
         &self,
         group: Group,
+        listed_at: Time,
         mut lease: Option<Lease>,
         rng: fastrand::Rng,
     ) -> (FleetLook, Option<Lease>) {
         let name = group.name.clone();
         let mut errors = Vec::new();
         let attempt = self
-            .plan_and_apply(group, &mut lease, rng, &mut errors)
+            .plan_and_apply(group, listed_at, &mut lease, rng, &mut errors)
             .await;
         let mut errors: Vec<_> = errors.into_iter().map(FleetError::from).collect();
         let outcome = attempt.unwrap_or_else(|error| {
@@ -183,19 +191,31 @@ impl<'a, C: Cloud> Scaler<'a, C> {
 
     async fn plan_and_apply(
         &self,
-        group: Group,
+        mut group: Group,
+        listed_at: Time,
         lease: &mut Option<Lease>,
         rng: fastrand::Rng,
         errors: &mut Vec<CallError>,
     ) -> Result<Outcome, FleetError> {
-        let settings = Settings {
-            without: self.without,
-            ..Settings::of(&group)?
+        let mut settings = match Settings::of(&group) {
+            Ok(settings) => settings,
+            Err(refusal) => {
+                errors.extend(self.stand_down(group, rng).await);
+                return Err(refusal.into());
+            }
         };
         self.renew(&group.name, lease).await?;
         let Some(Lease { memory, until }) = lease else {
             return Ok(Outcome::Leased);
         };
+        if self.cloud.now().since(listed_at) > LISTING_TERM {
+            let Some(fresh) = self.cloud.group(&group.name).await? else {
+                return Ok(Outcome::Failed);
+            };
+            settings = Settings::of(&fresh)?;
+            group = fresh;
+        }
+        settings.without = self.without;
         let snapshot = observe::snapshot(self.cloud, group, &settings, memory, errors).await?;
         // After a stall the snapshot is old, and another scaler may be in charge.
         if self.cloud.now() >= *until {
@@ -220,6 +240,22 @@ impl<'a, C: Cloud> Scaler<'a, C> {
         }
         memory.journal.record(&plan, errors);
         Ok(Outcome::Planned(Box::new(plan)))
+    }
+
+    /// Treats a fleet that cannot be sized as one that is off, so that none of its workers stays
+    /// closed and paid for. All that this does is conditional, so it needs no lease.
+    async fn stand_down(&self, group: Group, rng: fastrand::Rng) -> Vec<CallError> {
+        if self.access == Access::ReadOnly || group.reuses_instances || group.instances.is_empty() {
+            return Vec::new();
+        }
+        let settings = Settings::for_draining(&group);
+        let mut snapshot = Snapshot::new(self.cloud.now(), group, QueueCounts::default());
+        snapshot.items = match self.cloud.items(&snapshot.group.name).await {
+            Ok(items) => items,
+            Err(error) => return vec![error],
+        };
+        let (plan, _) = plan(&settings, Memory::default(), &snapshot);
+        apply::apply(self.cloud, &snapshot, &plan, rng).await
     }
 
     /// Takes or extends the lease, and leaves `None` if another scaler has it.

@@ -4,6 +4,9 @@ use crate::{Snapshot, Time};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
+/// Spans the minute between two readings of CloudWatch, and one that is missed.
+const UNSEEN_WORK_COUNTS_FOR: Duration = Duration::from_mins(2);
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Activity {
@@ -12,6 +15,9 @@ pub(super) struct Activity {
     stalled_since: Option<Time>,
     waiting: u64,
     in_flight: u64,
+    /// The tasks that workers held at the latest look, if any of them say.
+    held: Option<u64>,
+    unseen_work_at: Time,
 }
 
 impl Activity {
@@ -28,11 +34,29 @@ impl Activity {
         if snapshot.counts_incomplete {
             return;
         }
+        self.notice_unseen_work(snapshot, finished);
         let moved =
             finished > 0.0 || counts.waiting < self.waiting || counts.in_flight > self.in_flight;
         self.backlog_since = lasting(counts.waiting > 0, self.backlog_since);
         self.stalled_since = lasting(counts.waiting > 0, self.stalled_since.filter(|_| !moved));
         (self.waiting, self.in_flight) = (counts.waiting, counts.in_flight);
+    }
+
+    /// Deletions are counted minutes late, so without reports any of them may be of unseen work.
+    fn notice_unseen_work(&mut self, snapshot: &Snapshot, finished: f64) {
+        let seen = (self.held).map_or(0, |held| self.waiting + self.in_flight.max(held));
+        if finished > seen as f64 {
+            self.unseen_work_at = snapshot.now;
+        }
+        let reports = snapshot.items.iter().filter_map(|item| item.report);
+        let fresh = reports.filter(|report| !report.is_stale(snapshot.now));
+        let held = fresh.filter_map(|report| Some(u64::from(report.tasks?.held)));
+        self.held = held.reduce(u64::saturating_add);
+    }
+
+    /// Whether tasks have lately come and gone between two looks.
+    pub(super) fn has_unseen_work(&self, now: Time) -> bool {
+        now.since(self.unseen_work_at) < UNSEEN_WORK_COUNTS_FOR
     }
 
     /// Since when every look has found no message, waiting or in flight.

@@ -38,7 +38,10 @@ pub fn plan(settings: &Settings, mut memory: Memory, snapshot: &Snapshot) -> (Pl
     let mut roster = Roster::of(settings, snapshot, memory.slots);
     memory.learn(settings, snapshot, &mut roster, &mut notes);
 
-    let size = sizing::size(settings, snapshot, &roster, &mut memory, &mut notes);
+    let mut size = sizing::size(settings, snapshot, &roster, &mut memory, &mut notes);
+    if size.keep.amount == 0 && memory.activity.has_unseen_work(snapshot.now) {
+        (size.keep.amount, size.keep.reason) = (1, Reason::WorkBetweenLooks);
+    }
     let packing = pack::pack(settings, &roster, &size);
     let capacity = capacity::adjust(
         settings, snapshot, &roster, &size, &packing, &memory, &mut notes,
