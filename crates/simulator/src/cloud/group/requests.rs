@@ -136,9 +136,10 @@ impl ScalingGroup {
     }
 
     /// Adds an instance to the warm pool, from which launches are then taken.
-    pub fn warm(&mut self) {
+    pub fn warm(&mut self) -> InstanceId {
         let place = self.create();
         self.announce(place, Happening::Warmed);
+        self.machines[place].id.clone()
     }
 
     fn lower_desired(&mut self, place: usize, desired: Desired) -> Result<(), Refusal> {

@@ -1,0 +1,242 @@
+//! Each port's calls, passed over the link. The referee hears of a write when it lands.
+
+use super::{Link, STALE_FOR};
+use crate::cloud::Call;
+use crate::faults::Trouble;
+use fleet::ports::{AgentTable, CallError, Desired, Groups, Queues, Table, Write};
+use fleet::{
+    Group, Hook, InstanceId, Memory, Order, QueueCounts, QueueMinute, Report, Time, Token,
+    WorkerItem,
+};
+use futures::FutureExt;
+
+fn at_once<T>(call: impl Future<Output = T>) -> T {
+    call.now_or_never().expect("the cloud never waits")
+}
+
+impl Groups for Link {
+    async fn tagged(&self, stack: &str) -> Result<Vec<Group>, CallError> {
+        let scene = &self.scene;
+        let listing = async {
+            let groups = scene.cloud.tagged(stack).await?.into_iter();
+            let listed = groups.filter(|_| !scene.strikes(Trouble::GroupUnlisted));
+            Ok(listed.map(|group| scene.perhaps_stale(group)).collect())
+        };
+        self.read(Call::Tagged, stack, listing).await
+    }
+
+    async fn group(&self, name: &str) -> Result<Option<Group>, CallError> {
+        let scene = &self.scene;
+        let description = async {
+            let group = scene.cloud.group(name).await?;
+            Ok(group.map(|group| scene.perhaps_stale(group)))
+        };
+        self.read(Call::Group, name, description).await
+    }
+
+    async fn hook(&self, group: &str) -> Result<Option<Hook>, CallError> {
+        let hook = self.scene.cloud.hook(group);
+        self.read(Call::Hook, group, hook).await
+    }
+
+    async fn launch_failure(&self, group: &str) -> Result<Option<String>, CallError> {
+        let failure = self.scene.cloud.launch_failure(group);
+        self.read(Call::LaunchFailure, group, failure).await
+    }
+
+    async fn set_desired(&self, group: &str, capacity: u32) -> Result<(), CallError> {
+        (self.scene).judge_capacity(group, capacity, self.opened - STALE_FOR);
+        let write = self.write(Call::SetDesired, group, move |scene, group| {
+            let result = at_once(scene.cloud.set_desired(group, capacity));
+            scene.tell(format_args!("{group}: desired {capacity}: {result:?}"));
+            result
+        });
+        write.await
+    }
+
+    async fn terminate(&self, instance: &InstanceId, desired: Desired) -> Result<(), CallError> {
+        let write = self.write(Call::Terminate, instance.as_str(), move |scene, id| {
+            let (id, mut referee) = (id.into(), scene.referee.borrow_mut());
+            let result = at_once(scene.cloud.terminate(&id, desired));
+            scene.tell(format_args!("{id}: terminate, {desired:?}: {result:?}"));
+            referee.released(&id, scene.now());
+            if result.is_ok() && desired == Desired::Decrement {
+                referee.decremented(&id, scene.now());
+            }
+            result
+        });
+        write.await
+    }
+
+    async fn complete(&self, group: &str, instance: &InstanceId) -> Result<(), CallError> {
+        let id = instance.clone();
+        let write = self.write(Call::Complete, group, move |scene, group| {
+            at_once(scene.cloud.complete(group, &id))?;
+            scene.referee.borrow_mut().released(&id, scene.now());
+            Ok(())
+        });
+        write.await
+    }
+
+    async fn heartbeat(&self, group: &str, instance: &InstanceId) -> Result<(), CallError> {
+        let id = instance.clone();
+        let write = self.write(Call::Heartbeat, group, move |scene, group| {
+            at_once(scene.cloud.heartbeat(group, &id))
+        });
+        write.await
+    }
+}
+
+impl Queues for Link {
+    async fn counts(&self, queue: &str) -> Result<QueueCounts, CallError> {
+        let counts = self.scene.cloud.counts(queue);
+        self.read(Call::Counts, queue, counts).await
+    }
+
+    async fn minutes(
+        &self,
+        queue: &str,
+        from: Time,
+        to: Time,
+    ) -> Result<Vec<QueueMinute>, CallError> {
+        let minutes = self.scene.cloud.minutes(queue, from, to);
+        self.read(Call::Minutes, queue, minutes).await
+    }
+}
+
+impl Table for Link {
+    async fn take_lease(
+        &self,
+        group: &str,
+        holder: Token,
+        now: Time,
+        until: Time,
+    ) -> Result<Write, CallError> {
+        let write = self.write(Call::TakeLease, group, move |scene, group| {
+            at_once(scene.cloud.take_lease(group, holder, now, until))
+        });
+        write.await
+    }
+
+    async fn drop_lease(&self, group: &str, holder: Token) -> Result<(), CallError> {
+        let write = self.write(Call::DropLease, group, move |scene, group| {
+            at_once(scene.cloud.drop_lease(group, holder))
+        });
+        write.await
+    }
+
+    async fn memory(&self, group: &str) -> Result<Option<Memory>, CallError> {
+        let memory = self.scene.cloud.memory(group);
+        self.read(Call::Memory, group, memory).await
+    }
+
+    async fn save_memory(&self, group: &str, memory: &Memory) -> Result<(), CallError> {
+        let memory = memory.clone();
+        let write = self.write(Call::SaveMemory, group, move |scene, group| {
+            at_once(scene.cloud.save_memory(group, &memory))
+        });
+        write.await
+    }
+
+    async fn items(&self, group: &str) -> Result<Vec<WorkerItem>, CallError> {
+        let items = self.scene.cloud.items(group);
+        self.read(Call::Items, group, items).await
+    }
+
+    async fn order(
+        &self,
+        group: &str,
+        instance: &InstanceId,
+        order: Order,
+        replacing: Option<Token>,
+    ) -> Result<Write, CallError> {
+        let id = instance.clone();
+        let write = self.write(Call::Order, group, move |scene, group| {
+            let write = at_once(scene.cloud.order(group, &id, order, replacing))?;
+            scene.tell(format_args!("{id}: order {}: {write:?}", order.kind));
+            if write == Write::Made {
+                scene.referee.borrow_mut().ordered(&id, order, scene.now());
+            }
+            Ok(write)
+        });
+        write.await
+    }
+
+    async fn claim(
+        &self,
+        group: &str,
+        instance: &InstanceId,
+        now: Time,
+        until: Time,
+    ) -> Result<Write, CallError> {
+        let id = instance.clone();
+        let write = self.write(Call::Claim, group, move |scene, group| {
+            at_once(scene.cloud.claim(group, &id, now, until))
+        });
+        write.await
+    }
+
+    async fn begin_drain(
+        &self,
+        group: &str,
+        instance: &InstanceId,
+        now: Time,
+    ) -> Result<(), CallError> {
+        let id = instance.clone();
+        let write = self.write(Call::BeginDrain, group, move |scene, group| {
+            at_once(scene.cloud.begin_drain(group, &id, now))
+        });
+        write.await
+    }
+
+    async fn forget(&self, group: &str, instance: &InstanceId) -> Result<(), CallError> {
+        let id = instance.clone();
+        let write = self.write(Call::Forget, group, move |scene, group| {
+            scene.referee.borrow_mut().forgotten(&id, scene.now());
+            at_once(scene.cloud.forget(group, &id))
+        });
+        write.await
+    }
+}
+
+impl AgentTable for Link {
+    async fn item(
+        &self,
+        group: &str,
+        instance: &InstanceId,
+    ) -> Result<Option<WorkerItem>, CallError> {
+        let item = self.scene.cloud.item(group, instance);
+        self.read(Call::Item, group, item).await
+    }
+
+    async fn report(
+        &self,
+        group: &str,
+        instance: &InstanceId,
+        report: Report,
+    ) -> Result<(), CallError> {
+        let id = instance.clone();
+        let write = self.write(Call::Report, group, move |scene, group| {
+            at_once(scene.cloud.report(group, &id, report))
+        });
+        write.await
+    }
+
+    async fn seal(
+        &self,
+        group: &str,
+        instance: &InstanceId,
+        order: Token,
+    ) -> Result<Write, CallError> {
+        let id = instance.clone();
+        let write = self.write(Call::Seal, group, move |scene, group| {
+            let write = at_once(scene.cloud.seal(group, &id, order))?;
+            scene.tell(format_args!("{id}: seal: {write:?}"));
+            if write == Write::Made {
+                scene.referee.borrow_mut().sealed(&id);
+            }
+            Ok(write)
+        });
+        write.await
+    }
+}

@@ -1,0 +1,200 @@
+//! Watches for what penstock must never do.
+
+use super::scene::{Scene, stamp};
+use crate::cloud::Ending;
+use fleet::{InstanceId, Order, OrderKind, Time};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::AddAssign;
+use std::time::Duration;
+
+/// The most by which a function's clock is off.
+pub(super) const FUNCTION_SKEW: Duration = Duration::from_secs(10);
+
+/// A broken promise.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "the message documents each variant")]
+pub enum Violation {
+    #[error("{}: {instance} was terminated with {tasks} tasks on it", stamp(*at))]
+    TasksKilled {
+        at: Time,
+        instance: InstanceId,
+        tasks: u64,
+    },
+    #[error("{}: {instance} was let go with no seal, before max-drain", stamp(*at))]
+    ReleasedUnsealed { at: Time, instance: InstanceId },
+    #[error("{}: {instance} held a task after it was sealed", stamp(*at))]
+    WorkAfterSeal { at: Time, instance: InstanceId },
+    #[error("{}: the item of {instance} was deleted while it lived", stamp(*at))]
+    ItemDeletedEarly { at: Time, instance: InstanceId },
+    #[error("{}: capacity was lowered twice for {instance}", stamp(*at))]
+    DecrementedTwice { at: Time, instance: InstanceId },
+    #[error("{}: capacity was set to {capacity}, outside the group's bounds", stamp(*at))]
+    OutOfBounds { at: Time, capacity: u32 },
+    #[error("{}: capacity was set though the mode is not on", stamp(*at))]
+    NotInCharge { at: Time },
+    #[error("{}: long after the last fault, {what}", stamp(*at))]
+    NeverSettled { at: Time, what: String },
+}
+
+/// Tasks that died in a way that the guarantee does not cover.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Losses {
+    /// On an instance that was let go at `max-drain`.
+    pub at_max_drain: u64,
+    /// To a spot reclaim, a termination through EC2, or another hook's `ABANDON`.
+    pub beyond_any_hook: u64,
+    /// To a worker's crash or a reboot.
+    pub to_crashes: u64,
+    /// In a plain fleet.
+    pub in_plain_fleets: u64,
+}
+
+impl AddAssign for Losses {
+    fn add_assign(&mut self, other: Self) {
+        self.at_max_drain += other.at_max_drain;
+        self.beyond_any_hook += other.beyond_any_hook;
+        self.to_crashes += other.to_crashes;
+        self.in_plain_fleets += other.in_plain_fleets;
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Referee {
+    pub(super) violations: Vec<Violation>,
+    pub(super) losses: Losses,
+    /// When a group's owner last changed its bounds or tags.
+    pub(super) reconfigured_at: Time,
+    /// The living instances of `agent` fleets.
+    watched: BTreeMap<InstanceId, Watched>,
+    decremented: BTreeSet<InstanceId>,
+}
+
+#[derive(Debug, Default)]
+struct Watched {
+    max_drain: Duration,
+    sealed: bool,
+    /// Since when it has been told to leave, if it is.
+    leaving_since: Option<Time>,
+    terminating_since: Option<Time>,
+    /// Whether an earlier `leave` stood for all of `max-drain`.
+    was_overdue: bool,
+    abandoned_by_another: bool,
+}
+
+impl Watched {
+    fn is_overdue(&self, now: Time) -> bool {
+        let mut clocks = self.leaving_since.into_iter().chain(self.terminating_since);
+        self.was_overdue
+            || clocks.any(|since| now.since(since) + FUNCTION_SKEW * 2 >= self.max_drain)
+    }
+}
+
+impl Referee {
+    pub(super) fn watch(&mut self, instance: &InstanceId, max_drain: Duration) {
+        let watched = Watched {
+            max_drain,
+            ..Watched::default()
+        };
+        self.watched.insert(instance.clone(), watched);
+    }
+
+    pub(super) fn ordered(&mut self, instance: &InstanceId, order: Order, now: Time) {
+        if let Some(watched) = self.watched.get_mut(instance) {
+            watched.was_overdue = watched.is_overdue(now);
+            watched.leaving_since = (order.kind == OrderKind::Leave).then_some(order.at);
+        }
+    }
+
+    pub(super) fn terminating(&mut self, instance: &InstanceId, since: Time) {
+        if let Some(watched) = self.watched.get_mut(instance) {
+            watched.terminating_since.get_or_insert(since);
+        }
+    }
+
+    pub(super) fn sealed(&mut self, instance: &InstanceId) {
+        if let Some(watched) = self.watched.get_mut(instance) {
+            watched.sealed = true;
+        }
+    }
+
+    pub(super) fn abandoned_by_another(&mut self, instance: &InstanceId) {
+        if let Some(watched) = self.watched.get_mut(instance) {
+            watched.abandoned_by_another = true;
+        }
+    }
+
+    /// An instance has taken a task, or has finished one.
+    pub(super) fn worked(&mut self, instance: &InstanceId, at: Time) {
+        if (self.watched.get(instance)).is_some_and(|watched| watched.sealed) {
+            let instance = instance.clone();
+            (self.violations).push(Violation::WorkAfterSeal { at, instance });
+        }
+    }
+
+    /// penstock has terminated an instance, or completed its hook.
+    pub(super) fn released(&mut self, instance: &InstanceId, at: Time) {
+        let unsealed = |watched: &Watched| !watched.sealed && !watched.is_overdue(at);
+        if self.watched.get(instance).is_some_and(unsealed) {
+            let instance = instance.clone();
+            (self.violations).push(Violation::ReleasedUnsealed { at, instance });
+        }
+    }
+
+    pub(super) fn decremented(&mut self, instance: &InstanceId, at: Time) {
+        if !self.decremented.insert(instance.clone()) {
+            let instance = instance.clone();
+            (self.violations).push(Violation::DecrementedTwice { at, instance });
+        }
+    }
+
+    pub(super) fn forgotten(&mut self, instance: &InstanceId, at: Time) {
+        if self.watched.contains_key(instance) {
+            let instance = instance.clone();
+            (self.violations).push(Violation::ItemDeletedEarly { at, instance });
+        }
+    }
+
+    pub(super) fn terminated(
+        &mut self,
+        instance: &InstanceId,
+        ending: Ending,
+        tasks: u64,
+        at: Time,
+    ) {
+        let Some(watched) = self.watched.remove(instance) else {
+            self.losses.in_plain_fleets += tasks;
+            return;
+        };
+        if ending == Ending::Killed || watched.abandoned_by_another {
+            self.losses.beyond_any_hook += tasks;
+        } else if !watched.sealed && watched.is_overdue(at) {
+            self.losses.at_max_drain += tasks;
+        } else if tasks > 0 {
+            self.violations.push(Violation::TasksKilled {
+                at,
+                instance: instance.clone(),
+                tasks,
+            });
+        }
+    }
+}
+
+impl Scene {
+    /// Judges a new capacity, unless the owner has changed the group since its caller may have
+    /// `read` it.
+    pub(super) fn judge_capacity(&self, group: &str, capacity: u32, read: Time) {
+        let (at, mut referee) = (self.now(), self.referee.borrow_mut());
+        if referee.reconfigured_at >= read {
+            return;
+        }
+        self.cloud.with_group(group, |group| {
+            let spec = group.spec();
+            if !(spec.min..=spec.max).contains(&capacity) {
+                (referee.violations).push(Violation::OutOfBounds { at, capacity });
+            }
+            if (spec.tags.get("penstock:mode")).is_some_and(|mode| mode != "on") {
+                referee.violations.push(Violation::NotInCharge { at });
+            }
+        });
+    }
+}

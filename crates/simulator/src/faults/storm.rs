@@ -1,0 +1,211 @@
+//! A whole run drawn from one seed: a fleet, its work, two hours of faults, and then calm.
+
+use super::mishaps::{self, OTHER_HOOK};
+use super::scene::START;
+use super::{Losses, Record, STACK, Tally, Trouble, Violation, WorkerKind, WorkerSpec, World};
+use crate::cloud::{GroupSpec, HookSpec, Repeat, State};
+use fastrand::Rng;
+use fleet::ports::Desired;
+use std::time::Duration;
+
+const GROUP: &str = "workers";
+const STORM: Duration = Duration::from_hours(2);
+
+/// Time to wait out the slowest boot and then `max-drain`, and for one slot to work off a backlog.
+const SETTLES_WITHIN: Duration = Duration::from_hours(6);
+
+/// A fleet that is at rest for this long is not between two swings.
+const AT_REST_FOR: Duration = Duration::from_mins(12);
+
+/// What came of one seed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Run {
+    /// The promises that were broken.
+    pub violations: Vec<Violation>,
+    /// The faults that struck.
+    pub tally: Tally,
+    /// The tasks that died without a promise being broken.
+    pub losses: Losses,
+    /// The tasks that finished.
+    pub finished: u64,
+    /// The simulated time.
+    pub lasted: Duration,
+    /// What happened, in words, if it was recorded.
+    pub story: Vec<String>,
+}
+
+/// Runs one seed. The same seed always gives the same run.
+pub fn storm(seed: u64, record: Record) -> Run {
+    let mut world = World::new(seed, record);
+    let mut rng = world.scene.draw(Rng::fork);
+    // Each seed leaves some kinds out, so that those that stop all progress do not hide the rest.
+    for trouble in Trouble::ALL {
+        let severity = [0.0, 0.1, 0.4, 1.0][rng.usize(..4)];
+        world.set_odds(trouble, trouble.worst_odds() * severity);
+    }
+    let workers = draw_workers(&mut rng);
+    let group = draw_group(&mut rng, workers);
+    world.scene.tell(format_args!("{group:?}\n{workers:?}"));
+    let max = group.max;
+    world.add_fleet(group, workers);
+
+    let work = Work::draw(&mut rng, workers.slots * max);
+    while world.now() < START + STORM {
+        work.send(&mut world, &mut rng);
+        mishaps::befall(&mut world, GROUP);
+        world.run_for(Duration::from_secs(10));
+    }
+    let unrest = calm(&mut world, max);
+
+    let mut violations = world.violations();
+    let at = world.now();
+    violations.extend(unrest.map(|what| Violation::NeverSettled { at, what }));
+    let finished = world.tasks().iter().filter(|task| task.finished.is_some());
+    Run {
+        violations,
+        tally: world.scene.tally.take(),
+        losses: world.losses(),
+        finished: finished.count() as u64,
+        lasted: at.since(START),
+        story: world.scene.history.take().story,
+    }
+}
+
+fn draw_workers(rng: &mut Rng) -> WorkerSpec {
+    WorkerSpec {
+        kind: match rng.u8(..10) {
+            0 => WorkerKind::Plain,
+            1..=3 => WorkerKind::Signalled,
+            _ => WorkerKind::Reporting,
+        },
+        slots: [1, 2, 4, 8][rng.usize(..4)],
+        acknowledges_early: rng.bool(),
+        poll: Duration::from_secs([10, 20][rng.usize(..2)]),
+        startup: Duration::from_secs(rng.u64(20..=240)),
+    }
+}
+
+fn draw_group(rng: &mut Rng, workers: WorkerSpec) -> GroupSpec {
+    let queues = if rng.u8(..4) == 0 { "a b c" } else { "a" };
+    let max_drain = format!("{}m", rng.u8(20..=60));
+    let mut group = GroupSpec::fleet(GROUP, STACK, queues).tagged("penstock:max-drain", max_drain);
+    if workers.kind != WorkerKind::Reporting || rng.bool() {
+        group = group.tagged("penstock:slots", workers.slots);
+    }
+    if workers.kind == WorkerKind::Plain {
+        group = group.tagged("penstock:workers", "plain");
+    }
+    if rng.u8(..4) == 0 {
+        (group.hooks).push(HookSpec::new(OTHER_HOOK, Duration::from_mins(5)));
+        group.retains_abandoned = rng.bool();
+    }
+    if rng.u8(..4) == 0 {
+        group.weights = (0..3).map(|_| rng.u32(1..=3)).collect();
+    }
+    let mut seconds = |most| Duration::from_secs(rng.u64(..=most));
+    (group.reaction, group.boot) = (seconds(20), seconds(60));
+    (group.before_hooks, group.shutdown) = (seconds(20), seconds(60));
+    group.repeat = [Repeat::Ignored, Repeat::Decrements, Repeat::Refused][rng.usize(..3)];
+    group.min = [0, 0, 1, 2][rng.usize(..4)];
+    group.max = rng.u32(3..=10);
+    group
+}
+
+/// Bursts and a trickle of tasks, from seconds to most of an hour long.
+struct Work {
+    burst: u32,
+    burst_odds: f64,
+    trickle_odds: f64,
+    usual_s: u64,
+}
+
+impl Work {
+    fn draw(rng: &mut Rng, slots: u32) -> Self {
+        let usual_s = [20, 90, 300][rng.usize(..3)];
+        Self {
+            burst: slots,
+            burst_odds: rng.f64() * 4.0 / (usual_s as f64 + 120.0),
+            trickle_odds: rng.f64() * f64::from(slots) * 2.0 / (usual_s as f64 + 120.0),
+            usual_s,
+        }
+    }
+
+    fn send(&self, world: &mut World, rng: &mut Rng) {
+        let mut count = u32::from(rng.f64() < self.trickle_odds);
+        if rng.f64() < self.burst_odds {
+            count += rng.u32(1..=self.burst);
+        }
+        for _ in 0..count {
+            let longest = if rng.u8(..40) == 0 {
+                3000
+            } else {
+                self.usual_s * 2
+            };
+            let queue = world.queues[rng.usize(..world.queues.len())].name.clone();
+            world.send(&queue, Duration::from_secs(rng.u64(1..=longest)));
+        }
+    }
+}
+
+/// Ends the faults, and runs until the fleet is at rest. If it never is, says what is wrong.
+fn calm(world: &mut World, max: u32) -> Option<String> {
+    world.scene.tell(format_args!("the faults stop"));
+    for trouble in Trouble::ALL {
+        world.set_odds(trouble, 0.0);
+    }
+    world.reconfigure(GROUP, |spec| spec.max = max.max(spec.min));
+    for host in world.hosts.values() {
+        host.borrow().skew.set(0);
+    }
+    let mut restless_at = world.now();
+    while world.now().since(restless_at) < AT_REST_FOR {
+        tidy_up(world);
+        world.run_for(Duration::from_secs(30));
+        if let Some(what) = unrest(world) {
+            restless_at = world.now();
+            if restless_at > START + STORM + SETTLES_WITHIN {
+                return Some(what);
+            }
+        }
+    }
+    None
+}
+
+/// The owner takes back what penstock must leave alone.
+fn tidy_up(world: &World) {
+    world.group(GROUP, |group| {
+        for machine in group.listed().cloned().collect::<Vec<_>>() {
+            let id = &machine.id;
+            _ = match machine.state {
+                State::Standby => {
+                    (group.exit_standby(id)).or_else(|_| group.terminate(id, Desired::Keep))
+                }
+                State::TerminatingRetained => group.terminate(id, Desired::Keep),
+                _ if machine.protected => group.protect(id, false),
+                _ => Ok(()),
+            };
+        }
+    });
+}
+
+/// What keeps the fleet from being at rest, if anything.
+fn unrest(world: &World) -> Option<String> {
+    if !world.queues.iter().all(super::queue::Queue::is_empty) {
+        return Some("a queue still has messages".to_owned());
+    }
+    world.group(GROUP, |group| {
+        let unfit = group.listed().find(|machine| {
+            let idle = world.takes_work(&machine.id) && world.held(&machine.id) == 0;
+            machine.state != State::InService || !idle
+        });
+        if let Some(machine) = unfit {
+            let (id, state) = (&machine.id, machine.state.name());
+            return Some(format!("{id} is {state}, and not an idle, open worker"));
+        }
+        let weights = || group.listed().map(|machine| machine.weight);
+        let (min, desired, capacity) = (group.spec().min, group.desired(), weights().sum::<u32>());
+        let surplus = weights().max().is_some_and(|most| capacity >= min + most);
+        (surplus || capacity < desired)
+            .then(|| format!("capacity is {capacity}, desired {desired}, and the minimum {min}"))
+    })
+}
