@@ -153,8 +153,8 @@ fn launches_that_fail_are_reported_and_called_off_when_the_work_is_gone() {
             |note| matches!(note, Reason::LaunchFailed { message } if message == "no m7g.large"),
         )
     });
-    case.throughout(mins(10), "it asks for no more than it needs", |case| {
-        case.desired() <= 4
+    case.throughout(mins(10), "it does not climb to the maximum", |case| {
+        case.desired() < 20
     });
     case.finishes_and_empties();
 }

@@ -1,6 +1,6 @@
 use crate::case::*;
 use fleet::{Change, InstanceId, OrderKind};
-use simulator::cloud::{Call, GroupSpec, State};
+use simulator::cloud::{Call, GroupSpec, Happening, State};
 use simulator::faults::{Disruption, STACK, Trouble, WorkerSpec};
 
 #[test]
@@ -61,6 +61,31 @@ fn thinly_spread_work_is_packed_onto_the_fullest_workers() {
         .collect();
     assert!(*waits.iter().max().unwrap() <= secs(60));
     case.finishes_and_empties();
+}
+
+#[test]
+fn regular_bursts_do_not_make_the_fleet_flap() {
+    let mut case = Case::new();
+    let steady_from = case.now() + mins(20);
+    let mut last = Vec::new();
+    for _ in 0..60 {
+        last = case.send_all(20, secs(30));
+        case.run_for(mins(2));
+    }
+    let ended = case.now();
+    case.finishes_and_empties();
+
+    let changes =
+        case.times_of(|what| matches!(what, Happening::Launched | Happening::Terminated(_)));
+    let late = changes
+        .iter()
+        .filter(|at| (steady_from..ended).contains(at));
+    assert!(late.count() <= 2, "{changes:?}");
+    let done = last
+        .iter()
+        .filter_map(|task| case.task(*task).finished)
+        .max();
+    assert!(case.launches().last().copied() < done);
 }
 
 /// Five workers, three of them full, at the moment when the other two are sealed.
