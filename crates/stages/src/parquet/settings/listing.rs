@@ -1,0 +1,107 @@
+//! The name, variable and help of every setting.
+
+/// One row of [`SETTINGS`].
+#[derive(Debug, Clone, Copy)]
+pub struct Setting {
+    /// The name that [`Settings::set`](super::Settings::set) takes, which is also the flag: `date-order`.
+    pub name: &'static str,
+    /// The environment variable: `PENSTOCK_PARQUET_DATE_ORDER`.
+    pub variable: &'static str,
+    /// A placeholder for the value in help: `ORDER`.
+    pub value_name: &'static str,
+    /// What it decides, its values and its default.
+    pub help: &'static str,
+}
+
+/// Every setting. An empty value always means the default.
+pub const SETTINGS: &[Setting] = &[
+    Setting {
+        name: "schema",
+        variable: "PENSTOCK_PARQUET_SCHEMA",
+        value_name: "SCHEMA",
+        help: "Columns and types for every file, as `penstock schema` prints them, such as \
+               'id: int64, name: text'. Default: inferred from each whole file",
+    },
+    Setting {
+        name: "compression",
+        variable: "PENSTOCK_PARQUET_COMPRESSION",
+        value_name: "CODEC",
+        help: "Compression of the output: zstd, zstd:LEVEL (1 to 22), snappy or none. \
+               Default: zstd, at level 3",
+    },
+    Setting {
+        name: "format",
+        variable: "PENSTOCK_PARQUET_FORMAT",
+        value_name: "FORMAT",
+        help: "Read every file as csv, tsv or jsonl, whatever its name. Default: by its extension",
+    },
+    Setting {
+        name: "encoding",
+        variable: "PENSTOCK_PARQUET_ENCODING",
+        value_name: "ENCODING",
+        help: "Encoding of files without a byte-order mark, such as windows-1252, shift_jis or \
+               utf-16le. Default: utf-8",
+    },
+    Setting {
+        name: "delimiter",
+        variable: "PENSTOCK_PARQUET_DELIMITER",
+        value_name: "CHARACTER",
+        help: "What separates fields: comma, semicolon, tab, pipe, space or any one punctuation \
+               character. Default: found from the first rows",
+    },
+    Setting {
+        name: "quote",
+        variable: "PENSTOCK_PARQUET_QUOTE",
+        value_name: "STYLE",
+        help: "How fields are quoted: double, single, backslash (double quotes with backslash \
+               escapes) or none. Default: double",
+    },
+    Setting {
+        name: "header",
+        variable: "PENSTOCK_PARQUET_HEADER",
+        value_name: "LINE",
+        help: "The number of the line that names the columns (lines above it are skipped), or \
+               none. Default: the first row below any title",
+    },
+    Setting {
+        name: "short-rows",
+        variable: "PENSTOCK_PARQUET_SHORT_ROWS",
+        value_name: "ACTION",
+        help: "What to do with a row that has fewer fields than the header: fail, or pad it with \
+               nulls. Default: fail",
+    },
+    Setting {
+        name: "null-values",
+        variable: "PENSTOCK_PARQUET_NULL_VALUES",
+        value_name: "LIST",
+        help: "Fields of CSV and TSV that mean null, separated by commas, such as NA,NULL. \
+               Default: only an empty field",
+    },
+    Setting {
+        name: "decimal-mark",
+        variable: "PENSTOCK_PARQUET_DECIMAL_MARK",
+        value_name: "MARK",
+        help: "The decimal mark in CSV and TSV: point or comma. Default: point, or comma where \
+               a file with semicolons proves it",
+    },
+    Setting {
+        name: "thousands-mark",
+        variable: "PENSTOCK_PARQUET_THOUSANDS_MARK",
+        value_name: "MARK",
+        help: "What groups digits in CSV and TSV: comma, point, space or apostrophe. Default: \
+               none, so grouped numbers stay text",
+    },
+    Setting {
+        name: "date-order",
+        variable: "PENSTOCK_PARQUET_DATE_ORDER",
+        value_name: "ORDER",
+        help: "How to read a date like 01/02/2026: dmy or mdy. Default: as the rest of its \
+               column proves, or else it stays text",
+    },
+    Setting {
+        name: "max-expanded-size",
+        variable: "PENSTOCK_PARQUET_MAX_EXPANDED_SIZE",
+        value_name: "SIZE",
+        help: "Fail a file that holds more text than this, once decompressed. Default: 64GiB",
+    },
+];
