@@ -1,0 +1,106 @@
+"""Writes the benchmark's input: seeded tables of orders, in each form that is measured."""
+
+import gzip
+import itertools
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+ROWS = 35_400  # 5 MB of CSV
+LARGE_BYTES = 2_000_000_000
+# Tables repeat after this many: more rows than any tool puts in a row group, so none gains by it.
+DISTINCT_TABLES = 32
+COUNTRIES = ["US", "DE", "FR", "GB", "IN", "BR", "JP", "CA", "AU", "MX", "ES", "NL"]
+STATUSES = ["placed", "paid", "shipped", "delivered", "returned"]
+
+
+def vocabulary(size: int) -> pl.Series:
+    """Made-up words, the same in every file."""
+    random = np.random.default_rng(0)
+    syllables = [first + second for first in "bdfghklmnprstvz" for second in "aeioué"]
+    words = ("".join(random.choice(syllables, random.integers(1, 5))) for _ in range(size))
+    return pl.Series(words)
+
+
+WORDS = vocabulary(5000)
+
+
+def orders(number: int) -> pl.DataFrame:
+    """One file's rows: twelve columns of mixed types, two of them with nulls."""
+    random = np.random.default_rng(number)
+
+    def words() -> pl.Series:
+        return WORDS.gather(random.zipf(1.2, ROWS) % len(WORDS))
+
+    def sometimes_null(values: pl.Series, share: float) -> pl.Series:
+        return values.set(pl.Series(random.random(ROWS) < share), None)
+
+    micros = 1_767_225_600_000_000 + number * 10**11 + random.integers(0, 10**6, ROWS).cumsum()
+    placed = pl.Series(micros).cast(pl.Datetime("us"))
+    pause = pl.Series(random.choice([" ", ", "], ROWS, p=[0.8, 0.2]))
+    note = words() + " " + words() + pause + words() + " " + words() + " " + words()
+    days = pl.Series(random.integers(20_454, 20_819, ROWS), dtype=pl.Int32)
+    return pl.DataFrame(
+        {
+            "id": np.arange(ROWS) + number * ROWS,
+            "placed_at": placed.dt.strftime("%Y-%m-%dT%H:%M:%S%.6fZ"),
+            "customer": random.integers(1, 1_000_000, ROWS),
+            "session": [random.bytes(8).hex() for _ in range(ROWS)],
+            "country": random.choice(COUNTRIES, ROWS),
+            "status": random.choice(STATUSES, ROWS),
+            "quantity": sometimes_null(pl.Series(random.integers(1, 100, ROWS)), 0.05),
+            "price": random.lognormal(3.5, 1.0, ROWS).round(2),
+            "score": random.random(ROWS),
+            "is_gift": random.random(ROWS) < 0.1,
+            "due": days.cast(pl.Date),
+            "note": sometimes_null(note, 0.1),
+        }
+    )
+
+
+def write_small(folder: Path, extension: str, files: int) -> None:
+    paths = [folder / f"{number:03}.{extension}" for number in range(files)]
+    for number, path in enumerate(paths[:DISTINCT_TABLES]):
+        table = orders(number)
+        text = table.write_ndjson() if extension.startswith("jsonl") else table.write_csv()
+        path.write_bytes(gzip.compress(text.encode(), 6) if path.suffix == ".gz" else text.encode())
+    for path, earlier in zip(paths[DISTINCT_TABLES:], paths, strict=False):
+        path.hardlink_to(earlier)
+
+
+def write_late(folder: Path, files: int) -> None:
+    """The last row of each file turns a column of integers into one of floats."""
+    for number in range(files):
+        last = "0,2026-01-01T00:00:00Z,1,x,US,paid,1.5,1.0,0.5,false,2026-01-01,x\n"
+        (folder / f"{number:03}.csv").write_text(orders(number).write_csv() + last, "utf-8")
+
+
+def write_large(folder: Path) -> None:
+    tables = (orders(number).write_csv(include_header=False) for number in range(DISTINCT_TABLES))
+    with (folder / "orders.csv").open("wb") as file:
+        file.write(orders(0).clear().write_csv().encode())
+        for rows in itertools.cycle(tables):
+            if file.tell() >= LARGE_BYTES:
+                break
+            file.write(rows.encode())
+
+
+def main(case: str, folder: Path, files: int) -> None:
+    """The folder appears only when it is complete, so that a later run can trust it."""
+    partial = folder.with_name(f"{folder.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    if case == "large":
+        write_large(partial)
+    elif case == "late":
+        write_late(partial, files)
+    else:
+        write_small(partial, case, files)
+    partial.rename(folder)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]))
