@@ -20,7 +20,8 @@ def test_a_new_user_adopts_a_group_breaks_it_and_leaves(tmp_path):
     with Stack.running(tmp_path, schedule=Schedule(1, 2, 5)) as stack:
         shell, scaling = Shell(tmp_path, stack.cloud.url), stack.cloud.client("autoscaling")
         stack.default_user_data = lambda instance: instance.agent(worker)
-        stack.cloud.client("sqs").create_queue(QueueName="jobs")
+        sqs = stack.cloud.client("sqs")
+        queue = sqs.create_queue(QueueName="jobs", Attributes={"VisibilityTimeout": "3600"})
         scaling.create_auto_scaling_group(
             AutoScalingGroupName=GROUP, MinSize=0, MaxSize=5, DesiredCapacity=1
         )
@@ -41,7 +42,6 @@ def test_a_new_user_adopts_a_group_breaks_it_and_leaves(tmp_path):
         wait("the first look", lambda fleet: fleet["look"])
         assert "workers: no faults" in follow("doctor")
 
-        sending = steps[0]
         follow("send-message")
         wait("the dry run", decided("would set capacity from 1 to"))
         shown = follow("status")
@@ -49,9 +49,11 @@ def test_a_new_user_adopts_a_group_breaks_it_and_leaves(tmp_path):
         assert "capacity  1 " in shown
 
         follow("tag mode on")
-        # The dry run may have lasted until the first tasks were done.
-        shell.run(names + sending)
-        wait("growth", lambda fleet: len(fleet["instances"]) > 1)
+        # These last until the file exists, so the fleet must grow however slow this machine is.
+        for _ in range(4):
+            sqs.send_message(QueueUrl=queue["QueueUrl"], MessageBody=str(tmp_path / "done"))
+        wait("growth", lambda fleet: fleet["desired"] > 1 and len(fleet["instances"]) > 1)
+        (tmp_path / "done").touch()
 
         told = follow("suspend-processes", status=1)
         causes = ["bad-tag", "hook-missing", "queue-missing", "rival-scaler", "suspended"]
