@@ -6,7 +6,6 @@ Tasks are acknowledged early, as is Celery's default, so one that is killed is g
 import itertools
 import json
 import random
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -35,6 +34,8 @@ class Run:
             self.boot,
             workers="agent" if protected else "plain",
             hook=protected,
+            # Whatever SQS can still give back to the control, it does before the count.
+            visibility_seconds=3600 if protected else 30,
             tags={"penstock:slots": str(SLOTS)},
             MaxSize=3,
         )
@@ -184,12 +185,8 @@ def without_hook_or_gate(stack):
     run.send_work(TASKS - len(run.sent))
 
     def is_done():
-        # What the dead had prefetched stays in flight, so the queue never empties.
-        before = run.messages(), run.noted("ended")
-        time.sleep(3)
         alive = [instance for instance in run.instances() if not run.is_gone(instance)]
-        is_still = before == (run.messages(), run.noted("ended"))
-        return is_still and run.messages()[0] == 0 and not any(map(run.running_on, alive))
+        return run.messages() == [0, 0] and not any(map(run.running_on, alive))
 
     run.wait("both terminations", lambda: len(run.fleet.events("terminated")) >= 2)
     run.wait("the last task", is_done)
@@ -221,9 +218,7 @@ def test_every_task_runs_exactly_once(runs):
 def test_without_the_hook_and_gate_tasks_are_lost(runs):
     run = runs[without_hook_or_gate].result()
     assert len(run.sent) == TASKS
-    killed = dict(run.noted("began")).keys() - dict(run.noted("ended")).keys()
-    unfinished = set(run.sent) - dict(run.noted("ended")).keys()
-    lost = len(unfinished) - sum(run.messages())
-    print(f"{len(killed)} tasks were killed; neither finished nor in the queue: {lost}")
-    assert len(killed) >= 2
-    assert lost > 0
+    assert run.messages() == [0, 0]
+    lost = dict(run.noted("began")).keys() - dict(run.noted("ended")).keys()
+    print(f"{len(lost)} tasks never finished, and are no longer in the queue")
+    assert len(lost) >= 2
