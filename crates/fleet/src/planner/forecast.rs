@@ -13,6 +13,9 @@ const MISSES_FORGIVEN: usize = 3;
 /// Demand that is gone within this many steps needs fewer slots than its peak.
 const LASTING_STEPS: u64 = 3;
 
+/// A worker is launched ahead only for tasks that would fill about this much of it.
+const LEAST_FILL: f64 = 0.4;
+
 /// The slots to launch for one boot ahead, and to keep for just beyond that.
 pub(super) fn forecast(history: &History, step: Step, period: u64, costs: Costs) -> Ask {
     // A slot launched in vain wastes its overhead, and one launched in time may be idle as long.
@@ -20,8 +23,10 @@ pub(super) fn forecast(history: &History, step: Step, period: u64, costs: Costs)
     let odds = stake / (stake + costs.wait_price * costs.boot_s);
     // Half the usual cost, since brief peaks are already smoothed away.
     let share = costs.share_worth_a_slot(costs.overhead_s() / 2.0);
-    let slots =
-        |ahead| (likely_peak(history, step, period, ahead, odds) as f64 * share).round() as u64;
+    let too_few = LEAST_FILL * (costs.unit_slots - 1) as f64;
+ let slots = |ahead| {
+ let peak = likely_peak(history, step, period, ahead, odds);
+ (peak as f64 * share - too_few).round() as u64 };
     let boot = costs.boot_steps();
     Ask {
         launch: slots(boot..=boot),

@@ -137,3 +137,71 @@ impl Memory {
             && self.by_hand.since_growth(now) >= patience
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::{Group, Instance, Lifecycle, Memory, QueueCounts, Settings, Snapshot, Time, plan};
+    use serde_json::Value;
+
+    const SAMPLE: &str = include_str!("../../../../docs/formats/memory.json");
+
+    fn group(booting: usize) -> Group {
+        let tags = [("penstock:queues", "jobs"), ("penstock:workers", "agent")];
+        let instance = |n| Instance {
+            id: format!("i-{n:017x}").as_str().into(),
+            state: Lifecycle::Pending,
+            weight: 1,
+            protected: false,
+        };
+        Group {
+            max: 10_000,
+            instances: (0..booting).map(instance).collect(),
+            tags: tags.map(|(key, value)| (key.into(), value.into())).into(),
+            ..Group::default()
+        }
+    }
+
+    fn look(memory: Memory, second: u64, group: Group, waiting: u64) -> Memory {
+        let counts = QueueCounts {
+            waiting,
+            in_flight: 0,
+        };
+        let snapshot = Snapshot::new(Time::from_unix(1_767_225_600 + second), group, counts);
+        plan(&Settings::of(&snapshot.group).unwrap(), memory, &snapshot).1
+    }
+
+    /// Equal, but for fields that have been added since.
+    fn keeps(now: &Value, then: &Value) -> bool {
+        match then {
+            Value::Object(fields) => fields.iter().all(|(name, value)| keeps(&now[name], value)),
+            _ => now == then,
+        }
+    }
+
+    #[test]
+    fn the_stored_sample_opens_whole() {
+        let memory: Memory = serde_json::from_str(SAMPLE).unwrap();
+        let saved_again = serde_json::to_string(&memory).unwrap();
+        let [now, then] = [&saved_again, SAMPLE].map(|json| serde_json::from_str(json).unwrap());
+        assert!(keeps(&now, &then), "{saved_again}");
+    }
+
+    #[test]
+    fn the_largest_memory_fits_in_one_item() {
+        let mut memory = Memory::default();
+        for step in 0..23_040 {
+            memory.history.record(
+                Time::from_unix(1_767_225_600 + step * 30),
+                step % 2 * u64::MAX,
+            );
+        }
+        let memory = look(memory, 23_040 * 30, group(10_000), 1_000_000);
+        let json = serde_json::to_string(&memory).unwrap();
+        assert!(
+            (200_000..350_000).contains(&json.len()),
+            "{} bytes",
+            json.len()
+        );
+        assert_eq!(serde_json::from_str::<Memory>(&json).unwrap(), memory);
+    }
+}

@@ -18,7 +18,7 @@ const PERIODS: [u64; 4] = [HOUR, 6 * HOUR, 24 * HOUR, 7 * 24 * HOUR];
 const HALF_LIFE: Duration = Duration::from_hours(48);
 
 /// Counted only while the forecast makes a difference, so that a daily job is judged over days.
-const RECENT_HALF_LIFE: Duration = Duration::from_mins(100);
+const RECENT_HALF_LIFE: Duration = Duration::from_hours(5);
 
 /// Savings below this share of what was at stake may be luck.
 const MARGIN: f32 = 0.1;
