@@ -117,14 +117,14 @@ impl fmt::Display for Reason {
             Self::Demand { waiting, running } => write!(f, "{waiting} waiting and {running} running"),
             Self::ShortBacklog { waiting, slots, task_s, boot_s } => write!(
                 f,
-                "{waiting} waiting, but tasks take {} and a boot {}, so only {slots} more slots would pay",
+                "{waiting} waiting, but tasks take {} and a boot {}, so only {} more would pay",
                 spoken(*task_s),
-                spoken(*boot_s)
+                spoken(*boot_s), Slots(*slots)
             ),
             Self::LastingBacklog { waiting, for_s } => write!(f, "{waiting} waiting, and the queue has not emptied for {}", spoken(*for_s)),
-            Self::Spares { slots, hold_s } => write!(f, "{slots} slots were needed in the last {}, and holding them that long has paid", spoken(*hold_s)),
-            Self::Headroom { slots } => write!(f, "tasks keep arriving, so {slots} slots are kept free"),
-            Self::Timetable { slots, period_s } => write!(f, "work for {slots} slots comes about now, every {}", spoken(*period_s)),
+            Self::Spares { slots, hold_s } => write!(f, "holding the {} needed within the last {}", Slots(*slots), spoken(*hold_s)),
+            Self::Headroom { slots } => write!(f, "tasks keep arriving, so keeping {} free", Slots(*slots)),
+            Self::Timetable { slots, period_s } => write!(f, "work for {} comes about now, every {}", Slots(*slots), spoken(*period_s)),
             Self::Minimum { min } => write!(f, "the group's minimum is {min}"),
             Self::Maximum { max } => write!(f, "more workers are wanted, but the group's maximum is {max}"),
             Self::AddedByHand { capacity, for_s } => write!(f, "someone raised capacity to {capacity}, which stays for another {}", spoken(*for_s)),
@@ -153,6 +153,17 @@ impl fmt::Display for Reason {
             Self::MaxDrain { max_drain_s } => write!(f, "it has not sealed within max-drain ({}), and may still hold tasks", spoken(*max_drain_s)),
             Self::Gone => f.write_str("its instance is gone"),
             Self::NotInCharge => f.write_str("penstock:mode is not on"),
+        }
+    }
+}
+
+struct Slots(u64);
+
+impl fmt::Display for Slots {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            1 => f.write_str("1 slot"),
+            count => write!(f, "{count} slots"),
         }
     }
 }

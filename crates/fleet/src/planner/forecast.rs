@@ -24,9 +24,10 @@ pub(super) fn forecast(history: &History, step: Step, period: u64, costs: Costs)
     // Half the usual cost, since brief peaks are already smoothed away.
     let share = costs.share_worth_a_slot(costs.overhead_s() / 2.0);
     let too_few = LEAST_FILL * (costs.unit_slots - 1) as f64;
- let slots = |ahead| {
- let peak = likely_peak(history, step, period, ahead, odds);
- (peak as f64 * share - too_few).round() as u64 };
+    let slots = |ahead| {
+        let peak = likely_peak(history, step, period, ahead, odds);
+        (peak as f64 * share - too_few).round() as u64
+    };
     let boot = costs.boot_steps();
     Ask {
         launch: slots(boot..=boot),
