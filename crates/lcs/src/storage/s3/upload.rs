@@ -63,10 +63,23 @@ pub(super) async fn upload(
             sending.await.map_err(explain)
         }
     };
-    parts.try_for_each_concurrent(BUFFERS, send).await?;
-    upload.complete().await.map_err(explain)?;
+    let mut result = parts.try_for_each_concurrent(BUFFERS, send).await;
+    if result.is_ok() {
+        result = upload.complete().await.map(drop).map_err(explain);
+    }
+    // Awaited here: the process may end as soon as this failure is reported.
+    if result.is_err() {
+        abort(upload.as_mut()).await;
+    }
     unfinished.0 = None;
-    Ok(())
+    result
+}
+
+/// S3 bills for the parts of an upload until it is aborted.
+async fn abort(upload: &mut dyn MultipartUpload) {
+    if let Err(why) = upload.abort().await {
+        tracing::warn!(%why, "could not abort an unfinished upload");
+    }
 }
 
 fn slices(all: Bytes, size: usize) -> Parts {
@@ -104,7 +117,7 @@ fn reads(reader: BlobReader, length: u64, size: u64, buffers: Arc<Semaphore>) ->
     stream::try_unfold((reader, length), read_next).boxed()
 }
 
-/// Aborts an upload that failed or was abandoned: S3 bills for its parts until then.
+/// Aborts an upload that was abandoned, if the process lasts long enough.
 struct Unfinished(Option<Box<dyn MultipartUpload>>);
 
 impl Drop for Unfinished {
@@ -112,11 +125,7 @@ impl Drop for Unfinished {
         if let (Some(mut upload), Ok(runtime)) =
             (self.0.take(), tokio::runtime::Handle::try_current())
         {
-            runtime.spawn(async move {
-                if let Err(why) = upload.abort().await {
-                    tracing::warn!(%why, "could not abort an unfinished upload");
-                }
-            });
+            runtime.spawn(async move { abort(upload.as_mut()).await });
         }
     }
 }
