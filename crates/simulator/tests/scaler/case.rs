@@ -202,6 +202,11 @@ impl Case {
         errors.map(ToString::to_string).collect()
     }
 
+    /// Whether some line of the story has these words.
+    pub(crate) fn was_told(&self, words: &str) -> bool {
+        self.history().story.iter().any(|line| line.contains(words))
+    }
+
     /// The hook's latest verdict on an instance.
     pub(crate) fn verdict(&self, id: &InstanceId) -> Option<Verdict> {
         let history = self.history();

@@ -37,9 +37,39 @@ fn a_sealed_worker_stays_closed_through_a_reboot_with_the_table_down() {
         case.reboot(&worker, mins(1));
         case.restart_worker(&worker);
         let task = case.send(QUEUE, mins(5));
-        case.throughout(mins(9), "nothing starts", |case| !case.started(&[task]));
+        case.throughout(mins(9), "it is sealed, and starts nothing", |case| {
+            case.item(&worker).seal.is_some() && !case.started(&[task])
+        });
         case.finishes_and_empties();
     }
+}
+
+#[test]
+fn a_seal_that_arrives_after_the_order_was_taken_back_is_refused() {
+    let mut case = Case::new();
+    let worker = case.start(1).remove(0);
+    case.set_odds(Trouble::InvocationMissed, 1.0);
+    case.crash_scaler();
+    case.disrupt(Disruption::of(&[Call::Seal], Trouble::Stall, mins(1)));
+    case.order(&worker, OrderKind::Leave);
+    case.run_for(secs(22));
+    case.order(&worker, OrderKind::Open);
+    case.run_for(mins(1));
+    assert_eq!(case.run_task(mins(1)).1, worker);
+    assert!(case.violations().is_empty(), "{}", case.violations()[0]);
+    assert!(case.was_told("seal: Refused"));
+}
+
+#[test]
+fn an_order_that_arrives_after_the_seal_is_refused() {
+    let mut case = Case::new();
+    let worker = case.start(1).remove(0);
+    case.reconfigure(GROUP, |spec| spec.min = 1);
+    case.disrupt(Disruption::of(&[Call::Order], Trouble::Stall, mins(1)));
+    case.order(&worker, OrderKind::Leave);
+    case.run_for(mins(1));
+    assert!(case.is_leaving(&worker), "a sealed worker was reopened");
+    assert!(case.was_told("order open: Refused"));
 }
 
 #[test]
