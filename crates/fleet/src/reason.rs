@@ -131,7 +131,7 @@ impl fmt::Display for Reason {
             Self::Protected => f.write_str("instances that are protected from scale-in stay"),
             Self::WorkBetweenLooks => f.write_str("tasks are finishing, though none is waiting or running at this moment"),
             Self::Packing { held } => write!(f, "it holds {held}, and fuller workers have room for new tasks"),
-            Self::Surplus { held: Some(held @ 1..) } => write!(f, "it is not needed once the {held} that it holds are done"),
+            Self::Surplus { held: Some(held @ 1..) } => write!(f, "it is not needed once it has finished the {held} that it holds"),
             Self::Surplus { .. } => f.write_str("it is not needed"),
             Self::Quiet { for_s } => write!(f, "the queue has been empty for {}, and load is near 0", spoken(*for_s)),
             Self::NotQuiet => f.write_str("a plain fleet shrinks only after minutes with no message and load near 0"),

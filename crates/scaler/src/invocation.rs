@@ -1,7 +1,7 @@
 //! One scheduled invocation: its looks, its log and its reply.
 
 use crate::tally::Tally;
-use crate::timetable::Timetable;
+use crate::turns::Turns;
 use anyhow::bail;
 use fleet::ports::{Access, Clock, Fault};
 use fleet::{FORMAT_VERSION, FleetLook, Outcome, STACK_TAG, Scaler};
@@ -23,10 +23,10 @@ pub(crate) struct Reply {
 }
 
 /// Fails only if no look could be made.
-pub(crate) async fn run(stack: &Stack, timetable: Timetable) -> anyhow::Result<Reply> {
+pub(crate) async fn run(stack: &Stack, turns: Turns) -> anyhow::Result<Reply> {
     let mut scaler = Scaler::new(&stack.aws, &stack.name, stack.access, function::seed());
     let mut tally = Tally::default();
-    let fleets = look(&mut scaler, timetable, &mut tally).await;
+    let fleets = look(&mut scaler, turns, &mut tally).await;
     for error in scaler.finish().await {
         tally.add_error(error);
     }
@@ -57,16 +57,12 @@ pub(crate) async fn run(stack: &Stack, timetable: Timetable) -> anyhow::Result<R
     })
 }
 
-/// Makes the timetable's looks, and returns the latest that succeeded.
-async fn look(
-    scaler: &mut Scaler<'_, Aws>,
-    timetable: Timetable,
-    tally: &mut Tally,
-) -> Vec<FleetLook> {
+/// Makes its looks, and returns the latest that succeeded.
+async fn look(scaler: &mut Scaler<'_, Aws>, turns: Turns, tally: &mut Tally) -> Vec<FleetLook> {
     let start = Instant::now();
     let mut latest = Vec::new();
     loop {
-        match timeout_at(start + timetable.cut_off, scaler.look()).await {
+        match timeout_at(start + turns.cut_off, scaler.look()).await {
             Ok(Ok(fleets)) => {
                 tally.add_look(&fleets);
                 fleets.iter().for_each(log_actions);
@@ -86,7 +82,7 @@ async fn look(
         }
         // With no fleet there is nothing to stay up, and pay, for.
         let has_no_fleet = tally.looks() > 0 && latest.is_empty();
-        match timetable.next(start.elapsed()) {
+        match turns.next(start.elapsed()) {
             Some(next) if !has_no_fleet => sleep_until(start + next).await,
             _ => return latest,
         }

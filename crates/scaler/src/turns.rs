@@ -5,13 +5,13 @@ use std::time::Duration;
 const LOOK_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Timetable {
+pub(crate) struct Turns {
     last_start: Duration,
     /// When a look still in progress is dropped, to leave time for saving and publishing.
     pub(crate) cut_off: Duration,
 }
 
-impl Timetable {
+impl Turns {
     /// For up to `looks` looks, in an invocation that may last `allowed`.
     pub(crate) fn new(looks: u32, allowed: Duration) -> Self {
         Self {
@@ -36,8 +36,8 @@ mod tests {
     use std::iter;
 
     fn starts(looks: u32, allowed_s: u64, each_takes_s: u64) -> Vec<u64> {
-        let timetable = Timetable::new(looks, Duration::from_secs(allowed_s));
-        let next = |start: &Duration| timetable.next(*start + Duration::from_secs(each_takes_s));
+        let turns = Turns::new(looks, Duration::from_secs(allowed_s));
+        let next = |start: &Duration| turns.next(*start + Duration::from_secs(each_takes_s));
         let starts = iter::successors(Some(Duration::ZERO), next);
         starts.map(|start| start.as_secs()).collect()
     }
