@@ -205,6 +205,21 @@ def test_a_shutdown_waits_for_the_worker(rig, stop):
     assert (rig.report()["state"], len(rig.noted("starts"))) == ("down", 1)
 
 
+def test_a_shutdown_waits_for_the_worker_even_before_aws_has_answered(rig):
+    agent = rig.working()
+    agent.signal(signal.SIGHUP)
+    agent.wait()
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(60)
+        agent = rig.agent(AWS_ENDPOINT_URL=f"http://127.0.0.1:{silent.getsockname()[1]}")
+        with silent.accept()[0]:
+            agent.signal(signal.SIGTERM)
+            eventually("repeated signals", lambda: rig.noted("SIGTERM")[1:])
+            assert agent.exit_code() is None
+            rig.release()
+            assert agent.wait() == 0
+
+
 def test_a_table_outage_changes_nothing_even_with_a_restart_and_a_crash(rig):
     agent = rig.working()
     rig.cloud.set_faults({"action": "dynamodb:", "caller": "agent", "error": "unavailable"})

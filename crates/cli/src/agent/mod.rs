@@ -6,6 +6,7 @@ mod metadata;
 mod restarts;
 mod run_files;
 mod service;
+mod signals;
 
 use std::io;
 use std::process::ExitCode;
@@ -17,12 +18,14 @@ use fleet::ports::AgentTable;
 use fleet::{Agent, InstanceId};
 use fleet_aws::Aws;
 use tokio::runtime::{Builder, Runtime};
+use tokio::time::timeout;
 use tracing::{info, warn};
 
 use crate::worker_folder::WorkerFolder;
 use host::Machine;
 use metadata::Metadata;
 use service::Service;
+use signals::{Ending, Signals};
 
 /// Run a worker on a fleet's instance, and let the instance go only when the worker is idle
 #[derive(Debug, clap::Args)]
@@ -76,7 +79,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         .with_context(unusable)?
         .with_context(|| format!("another agent is using {dir}; an instance needs only one"))?;
 
-    runtime()?.block_on(async { connect(&args, folder).await?.run(args.tick).await })?;
+    runtime()?.block_on(serve(&args, folder))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -84,7 +87,38 @@ fn runtime() -> io::Result<Runtime> {
     Builder::new_current_thread().enable_all().build()
 }
 
-async fn connect(args: &Args, folder: WorkerFolder) -> Result<Service> {
+async fn serve(args: &Args, folder: WorkerFolder) -> Result<()> {
+    let mut signals = Signals::listen()?;
+    // Read now: once an upgrade replaces the binary, the system no longer gives this path.
+    let keeper = args.worker.keeper(&std::env::current_exe()?, &folder);
+    let machine = Machine::new(folder.clone(), keeper);
+    tokio::select! {
+        connected = connect(args, &folder) => {
+            let (agent, aws, metadata) = connected?;
+            Service::new(agent, aws, machine, metadata).run(args.tick, signals).await
+        }
+        ending = signals.next() => match ending {
+            Ending::Shutdown => stop_worker(machine, args.tick, signals).await,
+            Ending::Restart => Ok(()),
+        },
+    }
+}
+
+/// A shutdown before AWS has answered must still wait for the worker that the last agent left.
+async fn stop_worker(mut machine: Machine, period: Duration, mut signals: Signals) -> Result<()> {
+    machine.shutting_down = true;
+    while !machine.is_empty()? {
+        if let Err(error) = machine.press_stop() {
+            warn!("cannot signal the worker: {error}");
+        }
+        if timeout(period, signals.next()).await == Ok(Ending::Restart) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+async fn connect(args: &Args, folder: &WorkerFolder) -> Result<(Agent, Aws, Option<Metadata>)> {
     let (instance, mut metadata) = identify(args).await?;
     let aws = Aws::new(&aws_config::load_from_env().await, &args.table)?;
     let group = match &args.group {
@@ -111,15 +145,7 @@ async fn connect(args: &Args, folder: WorkerFolder) -> Result<Service> {
     }
 
     info!(%instance, group, dir = %folder.path().display(), "the agent is running");
-    // Read now: once an upgrade replaces the binary, the system no longer gives this path.
-    let keeper = args.worker.keeper(&std::env::current_exe()?, &folder);
-    let machine = Machine::new(folder, keeper);
-    Ok(Service::new(
-        Agent::new(group, instance),
-        aws,
-        machine,
-        metadata,
-    ))
+    Ok((Agent::new(group, instance), aws, metadata))
 }
 
 async fn identify(args: &Args) -> Result<(InstanceId, Option<Metadata>)> {

@@ -1,4 +1,4 @@
-//! The agent's loop: ticks, its log, and the two ways in which it ends.
+//! The agent's loop: its ticks and its log.
 
 use std::mem;
 use std::time::{Duration, Instant};
@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use fleet::{Agent, Tick};
 use fleet_aws::Aws;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{MissedTickBehavior, interval};
 use tracing::{info, warn};
 
 use super::host::Machine;
 use super::metadata::Metadata;
+use super::signals::{Ending, Signals};
 
 /// How often a lasting fault is logged again.
 const REMINDER: Duration = Duration::from_mins(1);
@@ -42,23 +42,17 @@ impl Service {
         }
     }
 
-    pub(super) async fn run(mut self, period: Duration) -> Result<()> {
-        let mut terminate = signal(SignalKind::terminate())?;
-        let mut interrupt = signal(SignalKind::interrupt())?;
-        let mut hangup = signal(SignalKind::hangup())?;
+    pub(super) async fn run(mut self, period: Duration, mut signals: Signals) -> Result<()> {
         loop {
             // A tick may be dropped halfway: the protocol allows a crash between any two steps.
             tokio::select! {
                 ended = self.tick_until_stopped(period) => return ended,
-                _ = hangup.recv() => break,
-                _ = terminate.recv() => {}
-                _ = interrupt.recv() => {}
+                ending = signals.next() => match ending {
+                    Ending::Shutdown => self.machine.shutting_down = true,
+                    Ending::Restart => return Ok(()),
+                },
             }
-            info!("stopping the worker, and waiting for its tasks; SIGHUP leaves without waiting");
-            self.machine.shutting_down = true;
         }
-        info!("exiting, and leaving the worker as it is");
-        Ok(())
     }
 
     async fn tick_until_stopped(&mut self, period: Duration) -> Result<()> {
