@@ -56,7 +56,7 @@ def test_a_full_worker_is_healthy_and_keeps_reporting(start_worker, instance, sq
         sqs.send("hold", name)
     until(lambda: len(instance.noted("began")) == (1 if pool == "solo" else 2))
     overdue = time.time() + 4.5
-    until(lambda: instance.status()["written_at"] > overdue)
+    until(lambda: instance.status().get("written_at", 0) > overdue)
     instance.wait_for(healthy=True)
 
 
@@ -69,6 +69,9 @@ def test_after_a_reconnect_a_worker_polls_obeys_and_runs_each_task_once(
     sqs.send("work", "scheduled", countdown=10)
     instance.wait_for(held=1)
     reconnect(instance)
+    # Celery 5.7 cuts off the polls that were open, and would never see a message that one took.
+    cut_off = set(sqs.unanswered)
+    until(lambda: not cut_off & sqs.unanswered)
     sqs.send("work", "after", queue=1)
     until(lambda: set(instance.noted("ended")) == {"after", "scheduled"})
 

@@ -30,6 +30,7 @@ class WatchedSqs(ThreadingHTTPServer):
         }
         self.lock = threading.Lock()
         self.began, self.open = Counter(), Counter()
+        self.unanswered = set()
         self.faults = defaultdict(deque)
         self.unstall = threading.Event()
         self.producer = Celery(set_as_current=False)
@@ -81,6 +82,7 @@ class Forwarder(BaseHTTPRequestHandler):
         with sqs.lock:
             sqs.began[action] += 1
             sqs.open[action] += 1
+            sqs.unanswered.add(self)
             fault = sqs.faults[action].popleft() if sqs.faults[action] else None
         try:
             if fault == "drop":
@@ -94,6 +96,7 @@ class Forwarder(BaseHTTPRequestHandler):
         finally:
             with sqs.lock:
                 sqs.open[action] -= 1
+                sqs.unanswered.remove(self)
         with suppress(ConnectionError):
             self.send_response(status)
             self.send_header("Content-Type", "application/x-amz-json-1.0")
