@@ -14,6 +14,10 @@ const SLOWEST_BOOT: Duration = Duration::from_mins(45);
 /// An instance that is neither listed nor heard from for this long is gone, however stale the list.
 const GONE_AFTER: Duration = Duration::from_mins(10);
 
+/// An order takes a tick to reach its worker, whose open poll may then still bring a task. That
+/// task too gets the whole of `max-drain`.
+const LAST_TASK_STARTS_WITHIN: Duration = Duration::from_mins(2);
+
 /// What one look can terminate well within its claims.
 const MOST_RELEASES: usize = 400;
 
@@ -27,7 +31,8 @@ pub(super) fn dismissals(settings: &Settings, roster: &Roster, boots: &Boots) ->
             return closed.then(|| member.told(OrderKind::Open).because(Reason::Protected));
         }
         if member.order == OrderKind::Leave {
-            let overdue = now.since(member.item?.draining_since()?) >= settings.max_drain;
+            let draining_for = now.since(member.item?.draining_since()?);
+            let overdue = draining_for >= settings.max_drain + LAST_TASK_STARTS_WITHIN;
             let reason = Reason::MaxDrain {
                 max_drain_s: settings.max_drain.as_secs(),
             };

@@ -125,3 +125,18 @@ fn an_idle_worker_goes_no_sooner_than_the_order_its_last_receive_and_its_seal_al
         assert_ne!(taken_by(11).1, 0, "{kind:?}");
     }
 }
+
+#[test]
+fn a_task_that_the_last_receive_brings_has_the_whole_of_max_drain() {
+    let scenario = scenario(WorkerKind::StopSignal);
+    let idle = trace(&[(0, 1, 100), (6 * HOUR, 1, 10)]);
+    let decisions = run(&idle, scenario, Policy::Penstock).decisions;
+    let told = decisions
+        .iter()
+        .find(|decision| decision.reason.contains("to leave"))
+        .unwrap();
+
+    let late = trace(&[(0, 1, 100), (told.at + 10, 1, 12 * HOUR)]);
+    let outcome = run(&late, scenario, Policy::Penstock);
+    assert_eq!((outcome.tasks[1].worker, outcome.killed), (0, 0));
+}
