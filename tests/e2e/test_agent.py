@@ -336,10 +336,10 @@ def test_an_instance_in_a_warm_pool_takes_no_work(rig, metadata):
     rig.unnamed_agent(metadata.url)
     eventually("a second look", lambda: sum(STATE in path for path in metadata.requests) >= 2)
     metadata.values[STATE] = "Warmed:Running"
-    rig.await_state("down")
+    rig.await_log("the gate is now `leave`")
     asked = len(metadata.requests)
     eventually("a few ticks", lambda: len(metadata.requests) > asked + 8)
-    assert rig.noted("starts") == []
+    assert (rig.noted("starts"), rig.item()) == ([], {})
     metadata.values[STATE] = "InService"
     eventually("the worker", lambda: rig.noted("starts"))
 
