@@ -19,7 +19,15 @@ pub(super) fn slots_worth_having(demand: u64, ready: u64, arrival_rate: f64, cos
 
     let taken = (arrival_rate * costs.task_s).max(ready as f64).min(left);
     let tail_s = TAIL_SHARE * costs.task_s * emptying_time(costs.unit_slots);
-    (taken + (left - taken) * costs.share_worth_a_slot(costs.overhead_s() + tail_s)).round() as u64
+    let extra = (left - taken) * costs.share_worth_a_slot(costs.overhead_s() + tail_s);
+    let left_to_wait = if ready > 0 { too_few(costs) } else { 0.0 };
+    (taken + (extra - left_to_wait).max(0.0)).round() as u64
+}
+
+/// The tasks whose wait for a running worker costs less than the slots that would stand idle beside
+/// them on a new one.
+fn too_few(costs: Costs) -> f64 {
+    (costs.unit_slots - 1) as f64 / (1.0 + costs.wait_price)
 }
 
 /// For how many task lengths each slot of a full worker stands idle until the last is done, if
@@ -48,6 +56,18 @@ mod tests {
     #[test]
     fn a_backlog_that_will_be_gone_before_a_boot_is_worth_nothing() {
         assert_eq!(slots_worth_having(100, 10, 0.0, tasks_of(5.0)), 0);
+    }
+
+    #[test]
+    fn a_large_worker_is_added_for_a_few_tasks_only_if_waiting_is_dear() {
+        let at_price = |wait_price| Costs {
+            unit_slots: 16,
+            wait_price,
+            ..tasks_of(3600.0)
+        };
+        assert_eq!(slots_worth_having(18, 16, 0.0, at_price(4.0)), 16);
+        assert!(slots_worth_having(18, 16, 0.0, at_price(16.0)) > 16);
+        assert!(slots_worth_having(2, 0, 0.0, at_price(4.0)) > 0);
     }
 
     #[test]

@@ -18,8 +18,8 @@ const LEAST_FILL: f64 = 0.4;
 
 /// The slots to launch for one boot ahead, and to keep for just beyond that.
 pub(super) fn forecast(history: &History, step: Step, period: u64, costs: Costs) -> Ask {
-    // A slot launched in vain wastes its overhead, and one launched in time may be idle as long.
-    let stake = 2.0 * costs.overhead_s();
+    // A slot launched in vain wastes its overhead, and one launched in time may idle for longer.
+    let stake = 2.5 * costs.overhead_s();
     let odds = stake / (stake + costs.wait_price * costs.boot_s);
     // Half the usual cost, since brief peaks are already smoothed away.
     let share = costs.share_worth_a_slot(costs.overhead_s() / 2.0);
@@ -31,7 +31,7 @@ pub(super) fn forecast(history: &History, step: Step, period: u64, costs: Costs)
     let boot = costs.boot_steps();
     Ask {
         launch: slots(boot..=boot),
-        keep: slots(1..=boot + 2),
+        keep: slots(1..=boot + 3),
     }
 }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 /// In steps of history. The first is followed until another has done better.
 const HOLDS: [u64; 8] = [2, 0, 5, 10, 20, 40, 80, 160];
 const HEADROOMS: [u64; 6] = [0, 1, 2, 4, 10, 30];
-const HALF_LIFE: Duration = Duration::from_hours(12);
+const HALF_LIFE: Duration = Duration::from_hours(48);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Tactic {

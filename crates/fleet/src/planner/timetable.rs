@@ -15,7 +15,7 @@ const HOUR: u64 = 3600 / STEP_S;
 /// Anything that repeats within one of these repeats with it too.
 const PERIODS: [u64; 4] = [HOUR, 6 * HOUR, 24 * HOUR, 7 * 24 * HOUR];
 
-const HALF_LIFE: Duration = Duration::from_hours(48);
+const HALF_LIFE: Duration = Duration::from_hours(12);
 
 /// Counted only while the forecast makes a difference, so that a daily job is judged over days.
 const RECENT_HALF_LIFE: Duration = Duration::from_hours(5);
