@@ -89,7 +89,7 @@ pub(crate) fn at_each_size<'a>(
 #[derive(clap::Args)]
 pub(crate) struct Filter {
     /// Workloads by name, or real, generated or all
-    #[arg(long, value_delimiter = ',', default_value = "real,scheduled")]
+    #[arg(long, value_delimiter = ',', default_value = "all")]
     workload: Vec<String>,
     #[arg(long, value_delimiter = ',', default_values_t = SLOTS)]
     slots: Vec<u32>,
