@@ -94,7 +94,7 @@ pub(super) fn size(
     keep.raise(
         slots,
         Reason::Spares {
-            slots,
+            slots: slots.saturating_sub(tactic.headroom),
             hold_s: tactic.hold_steps * STEP_S,
         },
     );

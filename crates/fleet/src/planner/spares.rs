@@ -13,6 +13,9 @@ const HOLDS: [u64; 8] = [2, 0, 5, 10, 20, 40, 80, 160];
 const HEADROOMS: [u64; 6] = [0, 1, 2, 4, 10, 30];
 const HALF_LIFE: Duration = Duration::from_hours(48);
 
+/// Headroom starts this far behind for each slot. In hindsight any one burst would have repaid it.
+const HANDICAP_S: f32 = 1800.0;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Tactic {
     pub(super) hold_steps: u64,
@@ -72,8 +75,11 @@ impl Spares {
 
     /// Takes every tactic through a step that has ended, beside what the timetable asked for.
     pub(super) fn score(&mut self, history: &History, step: Step, foreseen: Ask, costs: Costs) {
-        self.trials
-            .resize_with(HOLDS.len() * HEADROOMS.len(), Default::default);
+        let count = HOLDS.len() * HEADROOMS.len();
+        let handicap = |number| Tactic::numbered(number).headroom as f32 * HANDICAP_S;
+        let untried = (self.trials.len()..count).map(|n| (Shadow::default(), handicap(n)));
+        self.trials.truncate(count);
+        self.trials.extend(untried);
         let demand = history.at(step);
         let peaks = HOLDS.map(|hold_steps| recent_peak(history, step, hold_steps));
         let fade = fading(HALF_LIFE);
@@ -105,6 +111,17 @@ mod tests {
             );
         }
         spares.tactic()
+    }
+
+    #[test]
+    fn one_fan_out_earns_no_headroom() {
+        let demand = [1, 1, 1, 1, 1, 13, 13, 9, 5, 1, 1, 1];
+        let history = History::of(demand.into_iter());
+        let mut spares = Spares::default();
+        for step in 0..demand.len() as Step {
+            spares.score(&history, step, Ask::default(), Costs::USUAL);
+            assert_eq!(spares.tactic().headroom, 0, "after step {step}");
+        }
     }
 
     #[test]
