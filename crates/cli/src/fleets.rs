@@ -231,6 +231,7 @@ pub(crate) mod sample {
             id: id.into(),
             state,
             weight: 1,
+            zone: 0,
             protected: false,
         }
     }

@@ -159,6 +159,8 @@ pub(crate) fn group(described: &AutoScalingGroup) -> Group {
     let reuse = described
         .warm_pool_configuration()
         .and_then(|pool| pool.instance_reuse_policy()?.reuse_on_scale_in);
+    let zones = described.availability_zones();
+    let instances = described.instances().iter();
     Group {
         name: described
             .auto_scaling_group_name
@@ -167,7 +169,8 @@ pub(crate) fn group(described: &AutoScalingGroup) -> Group {
         min: count(described.min_size),
         max: count(described.max_size),
         desired: count(described.desired_capacity),
-        instances: described.instances().iter().filter_map(instance).collect(),
+        instances: instances.filter_map(|each| instance(each, zones)).collect(),
+        zones: zones.to_vec(),
         tags: tags.collect(),
         suspended: suspended
             .filter_map(|process| process.process_name.clone())
@@ -178,7 +181,7 @@ pub(crate) fn group(described: &AutoScalingGroup) -> Group {
     }
 }
 
-fn instance(described: &sdk::Instance) -> Option<Instance> {
+fn instance(described: &sdk::Instance, zones: &[String]) -> Option<Instance> {
     let state = described
         .lifecycle_state()
         .map_or("", |state| state.as_str());
@@ -188,10 +191,14 @@ fn instance(described: &sdk::Instance) -> Option<Instance> {
     let weight = described
         .weighted_capacity()
         .and_then(|text| text.parse().ok());
+    let zone = zones
+        .iter()
+        .position(|zone| Some(zone.as_str()) == described.availability_zone());
     Some(Instance {
         id: described.instance_id()?.into(),
         state: Lifecycle::named(state),
         weight: weight.unwrap_or(1),
+        zone: zone.unwrap_or(zones.len()),
         protected: described.protected_from_scale_in == Some(true),
     })
 }

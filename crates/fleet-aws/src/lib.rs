@@ -28,10 +28,10 @@ pub use survey::{QueueSetup, Rival};
 use aws_config::SdkConfig;
 use aws_config::timeout::TimeoutConfig;
 use fleet::Time;
-use fleet::ports::Clock;
+use fleet::ports::{Clock, Timer};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 /// The SDK's own default is to wait for ever on a peer that accepts and never answers.
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -47,6 +47,7 @@ pub struct Aws {
     cloudwatch: aws_sdk_cloudwatch::Client,
     dynamodb: aws_sdk_dynamodb::Client,
     table: String,
+    created: Instant,
     /// A name's URL never changes, even if its queue is deleted and made again.
     queue_urls: Arc<Mutex<HashMap<String, String>>>,
 }
@@ -73,8 +74,19 @@ impl Aws {
             cloudwatch: aws_sdk_cloudwatch::Client::new(&config),
             dynamodb: aws_sdk_dynamodb::Client::new(&config),
             table: table.into(),
+            created: Instant::now(),
             queue_urls: Arc::default(),
         })
+    }
+}
+
+impl Timer for Aws {
+    fn uptime(&self) -> Duration {
+        self.created.elapsed()
+    }
+
+    async fn sleep(&self, span: Duration) {
+        tokio::time::sleep(span).await;
     }
 }
 

@@ -46,6 +46,8 @@ pub struct Group {
     pub desired: u32,
     /// Its instances, except those in a warm pool.
     pub instances: Vec<Instance>,
+    /// The names of its Availability Zones. None means one.
+    pub zones: Vec<String>,
     /// Its tags.
     pub tags: BTreeMap<String, String>,
     /// The names of its suspended processes, such as `Launch`.
@@ -92,6 +94,8 @@ pub struct Instance {
     pub state: Lifecycle,
     /// The units of capacity that it counts for: 1 unless the group has weights.
     pub weight: u32,
+    /// Its zone's place in [`Group::zones`], or the place after the last if the group has left it.
+    pub zone: usize,
     /// Whether its owner protected it from scale-in.
     pub protected: bool,
 }

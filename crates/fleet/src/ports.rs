@@ -11,6 +11,7 @@ use crate::{
     Group, Hook, InstanceId, Memory, Order, QueueCounts, QueueMinute, Report, Time, Token,
     WorkerItem,
 };
+use std::time::Duration;
 
 /// A call that failed.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -73,6 +74,15 @@ pub enum Access {
 pub trait Clock {
     /// Now.
     fn now(&self) -> Time;
+}
+
+/// Waiting. Unlike a [`Clock`], it is finer than a second and never jumps.
+pub trait Timer {
+    /// The time since some fixed moment.
+    fn uptime(&self) -> Duration;
+
+    /// Waits for this long.
+    async fn sleep(&self, span: Duration);
 }
 
 /// Auto Scaling groups.
@@ -199,6 +209,6 @@ pub trait AgentTable {
 }
 
 /// All that the functions need.
-pub trait Cloud: Clock + Groups + Queues + Table {}
+pub trait Cloud: Clock + Timer + Groups + Queues + Table {}
 
-impl<T: Clock + Groups + Queues + Table> Cloud for T {}
+impl<T: Clock + Timer + Groups + Queues + Table> Cloud for T {}

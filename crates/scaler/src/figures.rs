@@ -87,6 +87,7 @@ impl InlineFigures {
             id: format!("worker-{n}").as_str().into(),
             state: Lifecycle::InService,
             weight: 1,
+            zone: 0,
             protected: false,
         };
         let tags = [("penstock:queues", "inline"), ("penstock:workers", "plain")];

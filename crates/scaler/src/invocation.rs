@@ -1,21 +1,19 @@
 //! One scheduled invocation: its looks, its log and its reply.
 
 use crate::tally::Tally;
-use crate::turns::Turns;
 use anyhow::bail;
-use fleet::ports::{Access, Clock, Fault};
-use fleet::{FORMAT_VERSION, FleetLook, Outcome, STACK_TAG, Scaler};
-use fleet_aws::Aws;
+use fleet::ports::{Access, Clock};
+use fleet::{FORMAT_VERSION, FleetLook, Outcome, STACK_TAG, Scaler, Schedule};
 use fleet_aws::function::{self, READ_ONLY_NOTE, Stack};
 use serde::Serialize;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use std::collections::BTreeMap;
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Reply {
     version: u32,
     applied: bool,
     looks: u32,
-    /// The latest look. The log has the actions of the earlier ones.
+    /// Each fleet's latest look. The log has the actions of the earlier ones.
     fleets: Vec<FleetLook>,
     /// What failed at any look.
     errors: Vec<String>,
@@ -23,14 +21,20 @@ pub(crate) struct Reply {
 }
 
 /// Fails only if no look could be made.
-pub(crate) async fn run(stack: &Stack, turns: Turns) -> anyhow::Result<Reply> {
-    let mut scaler = Scaler::new(&stack.aws, &stack.name, stack.access, function::seed());
-    let mut tally = Tally::default();
-    let fleets = look(&mut scaler, turns, &mut tally).await;
-    for error in scaler.finish().await {
+pub(crate) async fn run(stack: &Stack, schedule: Schedule) -> anyhow::Result<Reply> {
+    let scaler = Scaler::new(&stack.aws, &stack.name, stack.access, function::seed());
+    let (mut tally, mut latest) = (Tally::default(), BTreeMap::new());
+    let on_look = |look: FleetLook| {
+        tally.add_look(&look);
+        log_actions(&look);
+        latest.insert(look.group.clone(), look);
+    };
+    let invocation = scaler.run(schedule, on_look).await;
+    let fleets: Vec<_> = latest.into_values().collect();
+    for error in &invocation.errors {
         tally.add_error(error);
     }
-    for metrics in tally.metrics(&stack.name) {
+    for metrics in tally.metrics(&stack.name, invocation.looks) {
         metrics.publish(stack.aws.now());
     }
 
@@ -39,7 +43,7 @@ pub(crate) async fn run(stack: &Stack, turns: Turns) -> anyhow::Result<Reply> {
         tracing::error!(group, "{error}");
         errors.push(group.map_or_else(|| error.into(), |group| format!("{group}: {error}")));
     }
-    if tally.looks() == 0 {
+    if invocation.looks == 0 {
         bail!(errors.join("; "));
     }
     fleets.iter().for_each(log_standing);
@@ -50,43 +54,11 @@ pub(crate) async fn run(stack: &Stack, turns: Turns) -> anyhow::Result<Reply> {
     Ok(Reply {
         version: FORMAT_VERSION,
         applied: stack.access == Access::Apply,
-        looks: tally.looks(),
+        looks: invocation.looks,
         fleets,
         errors,
         notes,
     })
-}
-
-/// Makes its looks, and returns the latest that succeeded.
-async fn look(scaler: &mut Scaler<'_, Aws>, turns: Turns, tally: &mut Tally) -> Vec<FleetLook> {
-    let start = Instant::now();
-    let mut latest = Vec::new();
-    loop {
-        match timeout_at(start + turns.cut_off, scaler.look()).await {
-            Ok(Ok(fleets)) => {
-                tally.add_look(&fleets);
-                fleets.iter().for_each(log_actions);
-                latest = fleets;
-            }
-            Ok(Err(error)) => {
-                tally.add_error(&error);
-                // What has never worked is reported now, not after a minute of trying.
-                if tally.looks() == 0 && error.fault != Fault::Throttled {
-                    return latest;
-                }
-            }
-            Err(_) => tally.add_error(
-                "a look was dropped near the function's deadline: AWS is slow, or ScalerMemory is \
-                 too low for this many workers",
-            ),
-        }
-        // With no fleet there is nothing to stay up, and pay, for.
-        let has_no_fleet = tally.looks() > 0 && latest.is_empty();
-        match turns.next(start.elapsed()) {
-            Some(next) if !has_no_fleet => sleep_until(start + next).await,
-            _ => return latest,
-        }
-    }
 }
 
 /// A plan that changes something is logged as it is made.

@@ -4,14 +4,13 @@ mod event;
 mod figures;
 mod invocation;
 mod tally;
-mod turns;
 
 use event::Event;
+use fleet::Schedule;
 use fleet_aws::function::{self, SetupError, Stack};
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde_json::Value;
 use std::time::SystemTime;
-use turns::Turns;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), lambda_runtime::Error> {
@@ -38,8 +37,8 @@ async fn handle(
         Event::Looks(looks) => {
             let stack = stack.map_err(Clone::clone)?;
             let left = context.deadline().duration_since(SystemTime::now());
-            let turns = Turns::new(looks, left.unwrap_or_default());
-            serde_json::to_value(invocation::run(stack, turns).await?)?
+            let schedule = Schedule::new(looks, left.unwrap_or_default());
+            serde_json::to_value(invocation::run(stack, schedule).await?)?
         }
     })
 }

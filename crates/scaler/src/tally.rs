@@ -6,7 +6,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Debug, Default)]
 pub(crate) struct Tally {
-    looks: u32,
     /// Each fleet's figures, one for each look that planned it.
     figures: BTreeMap<String, Vec<Figures>>,
     /// By fleet. The same failure at six looks is one error.
@@ -15,23 +14,20 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    pub(crate) fn add_look(&mut self, fleets: &[FleetLook]) {
-        self.looks += 1;
-        for fleet in fleets {
-            let errors = fleet.errors.iter().map(ToString::to_string);
-            self.errors
-                .extend(errors.map(|error| (Some(fleet.group.clone()), error)));
-            let Some(plan) = fleet.plan() else { continue };
-            self.figures
-                .entry(fleet.group.clone())
-                .or_default()
-                .push(plan.figures);
-            for action in &plan.actions {
-                if let (Change::Release { instance }, Reason::MaxDrain { .. }) =
-                    (&action.change, &action.reason)
-                {
-                    self.cut_short.insert(instance.clone());
-                }
+    pub(crate) fn add_look(&mut self, fleet: &FleetLook) {
+        let errors = fleet.errors.iter().map(ToString::to_string);
+        self.errors
+            .extend(errors.map(|error| (Some(fleet.group.clone()), error)));
+        let Some(plan) = fleet.plan() else { return };
+        self.figures
+            .entry(fleet.group.clone())
+            .or_default()
+            .push(plan.figures);
+        for action in &plan.actions {
+            if let (Change::Release { instance }, Reason::MaxDrain { .. }) =
+                (&action.change, &action.reason)
+            {
+                self.cut_short.insert(instance.clone());
             }
         }
     }
@@ -39,10 +35,6 @@ impl Tally {
     /// Adds an error that is no one fleet's.
     pub(crate) fn add_error(&mut self, error: impl ToString) {
         self.errors.insert((None, error.to_string()));
-    }
-
-    pub(crate) fn looks(&self) -> u32 {
-        self.looks
     }
 
     /// Each error, with its fleet if it has one.
@@ -53,7 +45,7 @@ impl Tally {
     }
 
     /// Each fleet's means over the looks, and then the stack's totals.
-    pub(crate) fn metrics(&self, stack: &str) -> Vec<Metrics> {
+    pub(crate) fn metrics(&self, stack: &str, looks: u32) -> Vec<Metrics> {
         let of_fleet = |(group, looks): (&String, &Vec<Figures>)| {
             let mean = |figure: fn(&Figures) -> Option<f64>| mean(looks.iter().filter_map(figure));
             Metrics::of_fleet(stack, group)
@@ -68,7 +60,7 @@ impl Tally {
         };
         let latest = || self.figures.values().filter_map(|looks| looks.last());
         let of_stack = Metrics::of_stack(stack)
-            .with("Looks", self.looks)
+            .with("Looks", looks)
             .with_trouble("FleetErrors", self.errors.len() as u64)
             .with_trouble(
                 "StalledSeconds",
@@ -136,10 +128,12 @@ mod tests {
             ("i-2", Reason::Sealed),
         ];
         let mut tally = Tally::default();
-        tally.add_look(&[broken.clone(), planned(2, &releases)]);
-        tally.add_look(&[broken, planned(5, &releases)]);
+        for waiting in [2, 5] {
+            tally.add_look(&broken);
+            tally.add_look(&planned(waiting, &releases));
+        }
 
-        let metrics = tally.metrics("prod");
+        let metrics = tally.metrics("prod", 2);
         let events: Vec<Value> = metrics.iter().map(|m| m.event(Time::default())).collect();
         let [fleet, stack] = &events[..] else {
             panic!("{events:?}")

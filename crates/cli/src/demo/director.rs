@@ -7,7 +7,9 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
 use fleet::ports::{Access, Clock, Desired};
-use fleet::{Drain, InstanceId, Origin, QueueCounts, QueueMinute, Scaler, Sweeper, Time, Verdict};
+use fleet::{
+    Drain, InstanceId, Origin, QueueCounts, QueueMinute, Scaler, Schedule, Sweeper, Time, Verdict,
+};
 use penstock_lcs::Message;
 use simulator::cloud::{GroupSpec, Happening, MemoryCloud, State};
 use tokio::time::MissedTickBehavior;
@@ -84,7 +86,6 @@ impl<'a> Director<'a> {
         });
         let hook = Sweeper::new(cloud, STACK, Access::Apply, fastrand::u64(..));
         let invocation = || Scaler::new(cloud, STACK, Access::Apply, fastrand::u64(..));
-        let mut scaler = invocation();
 
         // If the machine stalls, so does the demo's clock.
         let mut ticks = tokio::time::interval(Duration::from_secs(1) / SPEED);
@@ -101,11 +102,12 @@ impl<'a> Director<'a> {
             }
             if self.second.is_multiple_of(60) {
                 self.publish_minute(cloud);
-                std::mem::replace(&mut scaler, invocation()).finish().await;
                 hook.sweep().await?;
             }
             if self.second.is_multiple_of(10) {
-                for plan in scaler.look().await?.iter().filter_map(|look| look.plan()) {
+                let (schedule, mut looks) = (Schedule::new(1, Duration::from_secs(90)), Vec::new());
+                invocation().run(schedule, |look| looks.push(look)).await;
+                for plan in looks.iter().filter_map(|look| look.plan()) {
                     self.load = plan.figures.load;
                     self.view.tell_plan(self.second, plan)?;
                 }

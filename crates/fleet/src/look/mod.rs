@@ -1,22 +1,22 @@
 //! The look: for each fleet, take its lease, observe, plan, and apply.
 
 mod apply;
+mod invocation;
 mod observe;
 mod release;
 
+pub use invocation::Invocation;
 pub(crate) use observe::read_counts;
 
 use crate::ports::{Access, CallError, Cloud, Write};
 use crate::{
     Group, Mechanism, Memory, Plan, QueueCounts, Settings, SettingsError, Snapshot, Time, Token,
-    plan,
+    plan, within,
 };
-use futures::{StreamExt, stream};
 use serde::{Serialize, Serializer};
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-/// How many fleets, or calls for one fleet, are in progress at a time.
+/// How many calls for one fleet are in progress at a time.
 pub(crate) const CALLS_AT_ONCE: usize = 8;
 
 /// Long enough to span the gap between two looks, and short enough that a crash costs few.
@@ -34,6 +34,12 @@ pub enum FleetError {
     /// A call failed.
     #[error(transparent)]
     Call(#[from] CallError),
+    /// The invocation ran out of time.
+    #[error(
+        "a look was dropped near the function's deadline: AWS is slow, or ScalerMemory is too low \
+         for this many workers"
+    )]
+    CutOff,
 }
 
 impl Serialize for FleetError {
@@ -76,7 +82,7 @@ impl FleetLook {
     }
 }
 
-/// One invocation of the scaler: any number of looks, then [`finish`](Self::finish).
+/// One invocation of the scaler: see [`run`](Self::run).
 ///
 /// It keeps each fleet's lease and memory from one look to the next, since a memory is the largest
 /// thing that penstock writes.
@@ -85,10 +91,9 @@ pub struct Scaler<'a, C> {
     cloud: &'a C,
     stack: &'a str,
     access: Access,
-    rng: fastrand::Rng,
+    seed: u64,
     holder: Token,
     without: Option<Mechanism>,
-    leases: BTreeMap<String, Lease>,
 }
 
 #[derive(Debug)]
@@ -106,10 +111,9 @@ impl<'a, C: Cloud> Scaler<'a, C> {
             cloud,
             stack,
             access,
-            rng,
+            seed: rng.u64(..),
             holder,
             without: None,
-            leases: BTreeMap::new(),
         }
     }
 
@@ -119,74 +123,49 @@ impl<'a, C: Cloud> Scaler<'a, C> {
         Self { without, ..self }
     }
 
-    /// Looks once at every tagged group. One fleet's trouble never stops another.
-    ///
-    /// # Errors
-    /// Only if the fleets cannot be listed.
-    pub async fn look(&mut self) -> Result<Vec<FleetLook>, CallError> {
-        let listed_at = self.cloud.now();
-        let groups = self.cloud.tagged(self.stack).await?;
-        let visits: Vec<_> = groups
-            .into_iter()
-            .map(|group| (self.leases.remove(&group.name), self.rng.fork(), group))
-            .collect();
-        let visits = visits
-            .into_iter()
-            .map(|(lease, rng, group)| self.visit(group, listed_at, lease, rng));
-        let visited: Vec<_> = stream::iter(visits).buffered(CALLS_AT_ONCE).collect().await;
-
-        let mut looks = Vec::with_capacity(visited.len());
-        for (look, lease) in visited {
-            self.leases
-                .extend(lease.map(|lease| (look.group.clone(), lease)));
-            looks.push(look);
+    /// Saves a fleet's memory, and gives up its lease.
+    async fn finish(&self, group: &str, lease: &mut Option<Lease>) -> Result<(), CallError> {
+        if self.access == Access::ReadOnly {
+            return Ok(());
         }
-        Ok(looks)
+        if lease
+            .as_ref()
+            .is_some_and(|lease| self.cloud.now() >= lease.until)
+        {
+            self.renew(group, lease).await?;
+        }
+        let Some(Lease { memory, .. }) = lease else {
+            return Ok(());
+        };
+        self.cloud.save_memory(group, memory).await?;
+        self.cloud.drop_lease(group, self.holder).await
     }
 
-    /// Saves each fleet's memory, gives up its lease, and returns the calls that failed.
-    pub async fn finish(self) -> Vec<CallError> {
-        let Self { cloud, holder, .. } = self;
-        let held = self
-            .leases
-            .iter()
-            .filter(|(_, lease)| self.access == Access::Apply && cloud.now() < lease.until);
-        let endings = held.map(|(group, lease)| async move {
-            cloud.save_memory(group, &lease.memory).await?;
-            cloud.drop_lease(group, holder).await
-        });
-        let endings: Vec<_> = stream::iter(endings)
-            .buffered(CALLS_AT_ONCE)
-            .collect()
-            .await;
-        endings.into_iter().filter_map(Result::err).collect()
-    }
-
+    /// Looks at one fleet for no longer than `limit`. What it has learned stays in `lease`.
     async fn visit(
         &self,
         group: Group,
         listed_at: Time,
-        mut lease: Option<Lease>,
+        lease: &mut Option<Lease>,
         rng: fastrand::Rng,
-    ) -> (FleetLook, Option<Lease>) {
+        limit: Duration,
+    ) -> FleetLook {
         let name = group.name.clone();
         let mut errors = Vec::new();
-        let attempt = self
-            .plan_and_apply(group, listed_at, &mut lease, rng, &mut errors)
-            .await;
+        let attempt = self.plan_and_apply(group, listed_at, lease, rng, &mut errors);
+        let attempt = within(self.cloud, limit, attempt)
+            .await
+            .unwrap_or(Err(FleetError::CutOff));
         let mut errors: Vec<_> = errors.into_iter().map(FleetError::from).collect();
         let outcome = attempt.unwrap_or_else(|error| {
             errors.push(error);
             Outcome::Failed
         });
-        (
-            FleetLook {
-                group: name,
-                outcome,
-                errors,
-            },
-            lease,
-        )
+        FleetLook {
+            group: name,
+            outcome,
+            errors,
+        }
     }
 
     async fn plan_and_apply(
@@ -272,10 +251,16 @@ impl<'a, C: Cloud> Scaler<'a, C> {
             *lease = None;
             return Ok(());
         }
-        let memory = match lease.take() {
-            Some(unbroken) if now < unbroken.until => unbroken.memory,
-            _ => self.cloud.memory(group).await?.unwrap_or_default(),
-        };
+        if let Some(unbroken) = lease.as_mut().filter(|lease| now < lease.until) {
+            unbroken.until = until;
+            return Ok(());
+        }
+        // While the lease had lapsed, another scaler may have saved a later memory.
+        let stored = self.cloud.memory(group).await?.unwrap_or_default();
+        let unsaved = lease.take().map(|lapsed| lapsed.memory);
+        let memory = unsaved
+            .filter(|ours| ours.journal.looked_at >= stored.journal.looked_at)
+            .unwrap_or(stored);
         *lease = Some(Lease { until, memory });
         Ok(())
     }

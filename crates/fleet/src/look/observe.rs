@@ -1,8 +1,13 @@
 //! Reads one fleet into a snapshot.
 
-use crate::ports::{CallError, Cloud, Queues};
-use crate::{Group, Memory, QueueCounts, QueueMinute, Settings, Snapshot, Time};
-use futures::future::join_all;
+use crate::ports::{CallError, Cloud, Fault, Queues};
+use crate::{Group, Memory, QueueCounts, QueueMinute, Settings, Snapshot, Time, within};
+use futures::future::{Either, MaybeDone, join_all, join3, maybe_done, select};
+use std::pin::pin;
+use std::time::Duration;
+
+/// How much slower than the queues and the table a read may be, if a plan can do without it.
+const OPTIONAL_READS_GET: Duration = Duration::from_secs(2);
 
 /// Fails only if the workers' items cannot be read. Other failures go to `errors`, and leave their
 /// part of the snapshot unknown.
@@ -13,42 +18,87 @@ pub(super) async fn snapshot(
     memory: &Memory,
     errors: &mut Vec<CallError>,
 ) -> Result<Snapshot, CallError> {
-    let now = cloud.now();
-    let mut minutes = Vec::new();
-    if let Some((from, to)) = memory.minutes_wanted(now) {
-        minutes = read_minutes(cloud, &settings.queues, from, to)
-            .await
-            .map_err(|error| errors.push(error))
-            .unwrap_or_default();
-    }
-    let (mut launch_failure, mut hooked) = (None, false);
-    if group.unfilled() > 0 && memory.launches_overdue(now) {
-        launch_failure = cloud
-            .launch_failure(&group.name)
-            .await
-            .map_err(|error| errors.push(error))
-            .unwrap_or_default();
-        hooked = cloud
-            .hook(&group.name)
-            .await
-            .map_err(|error| errors.push(error))
-            .is_ok_and(|hook| hook.is_some());
-    }
+    let (now, name) = (cloud.now(), group.name.clone());
+    let overdue = group.unfilled() > 0 && memory.launches_overdue(now);
+    let mut minutes = pin!(maybe_done(async {
+        match memory.minutes_wanted(now) {
+            Some((from, to)) => read_minutes(cloud, &settings.queues, from, to).await,
+            None => Ok(Vec::new()),
+        }
+    }));
+    let mut launch_failure = pin!(maybe_done(async {
+        if overdue {
+            cloud.launch_failure(&name).await
+        } else {
+            Ok(None)
+        }
+    }));
+    let mut hook = pin!(maybe_done(async {
+        if overdue {
+            cloud.hook(&name).await
+        } else {
+            Ok(None)
+        }
+    }));
     // The queue is read first: a task that starts in between is counted twice, not missed.
-    let (counts, unread) = read_counts(cloud, &settings.queues).await;
+    let mut required = pin!(async {
+        let counts = read_counts(cloud, &settings.queues).await;
+        (counts, cloud.items(&name).await)
+    });
+
+    let optional = join3(&mut minutes, &mut launch_failure, &mut hook);
+    let ((counts, unread), items) = match select(optional, &mut required).await {
+        Either::Left((_, required)) => required.await,
+        Either::Right((read, optional)) => {
+            // A fleet that must start from zero has no load to measure, and no time to lose.
+            let ((counts, _), _) = &read;
+            if group.desired == 0 && group.instances.is_empty() && counts.waiting > 0 {
+                drop(optional);
+                minutes.set(MaybeDone::Done(Ok(Vec::new())));
+            } else {
+                within(cloud, OPTIONAL_READS_GET, optional).await;
+            }
+            read
+        }
+    };
     let counts_incomplete = !unread.is_empty();
     errors.extend(unread);
-    let items = cloud.items(&group.name).await?;
     Ok(Snapshot {
         now,
         group,
-        items,
         counts,
         counts_incomplete,
-        minutes,
-        launch_failure,
-        hooked,
+        minutes: or_unknown(minutes.take_output(), "cloudwatch:GetMetricData", errors),
+        launch_failure: or_unknown(
+            launch_failure.take_output(),
+            "autoscaling:DescribeScalingActivities",
+            errors,
+        ),
+        hooked: or_unknown(
+            hook.take_output(),
+            "autoscaling:DescribeLifecycleHooks",
+            errors,
+        )
+        .is_some(),
+        items: items?,
     })
+}
+
+/// What an optional read gave, or nothing if it failed or had not answered.
+fn or_unknown<T: Default>(
+    answer: Option<Result<T, CallError>>,
+    call: &'static str,
+    errors: &mut Vec<CallError>,
+) -> T {
+    let late = || CallError {
+        call,
+        fault: Fault::Other,
+        message: "it was slow to answer, so the fleet was sized without it".into(),
+    };
+    let answer = answer.unwrap_or_else(|| Err(late()));
+    answer
+        .map_err(|error| errors.push(error))
+        .unwrap_or_default()
 }
 
 /// The messages in the queues that can be read, and an error for each of the others.

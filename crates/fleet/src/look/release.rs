@@ -146,6 +146,7 @@ mod tests {
             id: n.to_string().as_str().into(),
             state: Lifecycle::InService,
             weight: *weight,
+            zone: 0,
             protected: false,
         };
         let instances = weights.iter().enumerate().map(instance).collect();

@@ -151,6 +151,7 @@ mod tests {
             id: format!("i-{n:017x}").as_str().into(),
             state: Lifecycle::Pending,
             weight: 1,
+            zone: 0,
             protected: false,
         };
         Group {

@@ -117,6 +117,7 @@ fn plan_times() -> Result<Vec<Duration>> {
         id: id.clone(),
         state: Lifecycle::InService,
         weight: 1,
+        zone: 0,
         protected: false,
     };
     let tags = [("penstock:queues", "jobs"), ("penstock:workers", "agent")];

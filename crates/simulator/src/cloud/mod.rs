@@ -4,7 +4,8 @@
 //!
 //! ```
 //! use fleet::ports::{Access, Clock};
-//! use fleet::{QueueCounts, Scaler, Time};
+//! use fleet::{QueueCounts, Scaler, Schedule, Time};
+//! use std::time::Duration;
 //! use futures::executor::block_on;
 //! use simulator::cloud::{GroupSpec, Happening, MemoryCloud};
 //!
@@ -12,9 +13,9 @@
 //! cloud.add_group(GroupSpec::fleet("workers", "penstock", "jobs"));
 //! cloud.set_counts("jobs", QueueCounts { waiting: 1, in_flight: 0 });
 //!
-//! block_on(Scaler::new(&cloud, "penstock", Access::Apply, 1).look())?;
+//! let one_look = Schedule::new(1, Duration::from_secs(90));
+//! block_on(Scaler::new(&cloud, "penstock", Access::Apply, 1).run(one_look, drop));
 //! assert_eq!(cloud.take_events()[0].what, Happening::Launched);
-//! # Ok::<(), fleet::ports::CallError>(())
 //! ```
 
 mod call;
@@ -29,15 +30,19 @@ pub use group::{
     ScalingGroup, State,
 };
 
-use fleet::ports::Clock;
+use fleet::ports::{Clock, Timer};
 use fleet::{InstanceId, Time};
+use futures::future::poll_fn;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::task::{Poll, Waker};
+use std::time::Duration;
 
 /// Auto Scaling groups, queues and the table.
 #[derive(Debug)]
 pub struct MemoryCloud {
     now: Cell<Time>,
+    sleepers: RefCell<BTreeMap<Time, Vec<Waker>>>,
     groups: RefCell<BTreeMap<String, ScalingGroup>>,
     queues: RefCell<BTreeMap<String, queues::Queue>>,
     table: RefCell<BTreeMap<String, table::Partition>>,
@@ -50,6 +55,7 @@ impl MemoryCloud {
     pub fn new(now: Time) -> Self {
         Self {
             now: now.into(),
+            sleepers: RefCell::default(),
             groups: RefCell::default(),
             queues: RefCell::default(),
             table: RefCell::default(),
@@ -58,11 +64,15 @@ impl MemoryCloud {
         }
     }
 
-    /// Moves the clock on, and lets each group do what falls due on the way.
+    /// Moves the clock on, lets each group do what falls due on the way, and wakes sleepers.
     pub fn advance_to(&self, now: Time) {
         self.now.set(now);
         for group in self.groups.borrow_mut().values_mut() {
             group.advance_to(now);
+        }
+        let mut sleepers = self.sleepers.borrow_mut();
+        while let Some(due) = sleepers.first_entry().filter(|first| *first.key() <= now) {
+            due.remove().into_iter().for_each(Waker::wake);
         }
     }
 
@@ -90,6 +100,30 @@ impl MemoryCloud {
 
     fn count(&self, call: Call) {
         self.calls[call as usize].update(|count| count + 1);
+    }
+}
+
+impl Timer for MemoryCloud {
+    fn uptime(&self) -> Duration {
+        self.now().since(Time::default())
+    }
+
+    async fn sleep(&self, span: Duration) {
+        let (until, mut is_set) = (self.now() + span, false);
+        let alarm = poll_fn(|context| {
+            if self.now() >= until {
+                return Poll::Ready(());
+            }
+            if !std::mem::replace(&mut is_set, true) {
+                let mut sleepers = self.sleepers.borrow_mut();
+                sleepers
+                    .entry(until)
+                    .or_default()
+                    .push(context.waker().clone());
+            }
+            Poll::Pending
+        });
+        alarm.await;
     }
 }
 

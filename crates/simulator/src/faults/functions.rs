@@ -6,14 +6,11 @@ use super::referee::FUNCTION_SKEW;
 use super::scene::Scene;
 use super::{STACK, Trouble};
 use fleet::ports::Access;
-use fleet::{Drain, FleetLook, InstanceId, Origin, Scaler, Sweeper};
+use fleet::{Drain, FleetLook, InstanceId, Origin, Scaler, Schedule, Sweeper};
 use futures::future::AbortHandle;
 use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
-
-const LOOKS: u32 = 6;
-const BETWEEN_LOOKS: Duration = Duration::from_secs(10);
 
 pub(super) fn invoke_scaler(
     scene: &Rc<Scene>,
@@ -21,19 +18,11 @@ pub(super) fn invoke_scaler(
     after: Duration,
 ) -> AbortHandle {
     invoke(scene, executor, after, async |link, seed| {
-        let mut scaler = Scaler::new(&link, STACK, Access::Apply, seed);
-        let began = link.scene.now();
-        for look in 0..LOOKS {
-            let due = began + BETWEEN_LOOKS * look;
-            // An invocation that has been held up skips the looks that it has missed.
-            if link.scene.now() < due + BETWEEN_LOOKS {
-                link.scene.alarms.sleep(due.since(link.scene.now())).await;
-                for look in scaler.look().await.unwrap_or_default() {
-                    keep_look(&link.scene, look);
-                }
-            }
-        }
-        scaler.finish().await;
+        let scaler = Scaler::new(&link, STACK, Access::Apply, seed);
+        let schedule = Schedule::new(6, Duration::from_secs(90));
+        scaler
+            .run(schedule, |look| keep_look(&link.scene, look))
+            .await;
     })
 }
 

@@ -84,6 +84,7 @@ impl ScalingGroup {
             id: machine.id.clone(),
             state: machine.state.lifecycle(),
             weight: machine.weight,
+            zone: 0,
             protected: machine.protected,
         }));
         Group {
@@ -92,6 +93,7 @@ impl ScalingGroup {
             max: self.spec.max,
             desired: self.desired,
             instances,
+            zones: Vec::new(),
             tags: self.spec.tags.clone(),
             suspended: self.spec.suspended.clone(),
             capacity_type: self.spec.capacity_type.clone(),

@@ -5,7 +5,7 @@ mod ports;
 use super::Trouble;
 use super::scene::Scene;
 use crate::cloud::Call;
-use fleet::ports::{CallError, Clock, Fault};
+use fleet::ports::{CallError, Clock, Fault, Timer};
 use fleet::{Group, Time};
 use futures::future::{AbortHandle, pending};
 use std::cell::Cell;
@@ -200,6 +200,16 @@ impl Link {
             _ => LONGEST_DELAY_S,
         };
         self.scene.span(1..=longest)
+    }
+}
+
+impl Timer for Link {
+    fn uptime(&self) -> Duration {
+        self.scene.cloud.uptime()
+    }
+
+    async fn sleep(&self, span: Duration) {
+        self.scene.cloud.sleep(span).await;
     }
 }
 

@@ -9,7 +9,9 @@ use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use fleet::ports::{Access, CallError};
-use fleet::{Change, InstanceId, Origin, Plan, QueueCounts, QueueMinute, Scaler, Sweeper, Time};
+use fleet::{
+    Change, InstanceId, Origin, Plan, QueueCounts, QueueMinute, Scaler, Schedule, Sweeper, Time,
+};
 use futures::executor::block_on;
 
 use super::world::{WorkerId, World};
@@ -50,8 +52,6 @@ pub(super) struct Penstock<'a> {
     scenario: Scenario,
     cloud: &'a MemoryCloud,
     seeds: fastrand::Rng,
-    /// This minute's invocation.
-    scaler: Option<Scaler<'a, MemoryCloud>>,
     sweeper: Sweeper<'a, MemoryCloud>,
     crew: Crew,
     workers: HashMap<InstanceId, WorkerId>,
@@ -66,7 +66,6 @@ impl<'a> Penstock<'a> {
         Self {
             scenario: *scenario,
             cloud,
-            scaler: None,
             sweeper: Sweeper::new(cloud, STACK, Access::Apply, seeds.u64(..)),
             seeds,
             crew: Crew::default(),
@@ -92,21 +91,15 @@ impl<'a> Penstock<'a> {
             self.end_minute(world);
             at_once(self.sweeper.sweep());
         }
-        let scaler = self.scaler.get_or_insert_with(|| {
-            Scaler::new(self.cloud, STACK, Access::Apply, self.seeds.u64(..))
-                .without(self.scenario.without)
-        });
-        let looks = at_once(scaler.look());
+        let scaler = Scaler::new(self.cloud, STACK, Access::Apply, self.seeds.u64(..))
+            .without(self.scenario.without);
+        let mut looks = Vec::new();
+        let schedule = Schedule::new(1, Duration::from_secs(90));
+        block_on(scaler.run(schedule, |look| looks.push(look)));
         if self.scenario.explain {
             let reasons = looks.iter().filter_map(|look| explain(look.plan()?));
             self.decisions
                 .extend(reasons.map(|reason| Decision { at: now, reason }));
-        }
-        if let Some(scaler) = self
-            .scaler
-            .take_if(|_| (now + PERIOD).is_multiple_of(MINUTE))
-        {
-            block_on(scaler.finish());
         }
     }
 
