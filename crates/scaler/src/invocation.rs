@@ -3,7 +3,7 @@
 use crate::tally::Tally;
 use anyhow::bail;
 use fleet::ports::{Access, Clock};
-use fleet::{FORMAT_VERSION, FleetLook, Outcome, STACK_TAG, Scaler, Schedule};
+use fleet::{FORMAT_VERSION, FleetLook, Outcome, Plan, STACK_TAG, Scaler, Schedule};
 use fleet_aws::function::{self, READ_ONLY_NOTE, Stack};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -61,19 +61,24 @@ pub(crate) async fn run(stack: &Stack, schedule: Schedule) -> anyhow::Result<Rep
     })
 }
 
-/// A plan that changes something is logged as it is made.
+/// Whether a plan changes something, or would if its fleet were not in a dry run.
+fn decides_something(plan: &Plan) -> bool {
+    !plan.actions.is_empty() || !plan.withheld.is_empty()
+}
+
+/// A plan that decides something is logged as it is made.
 fn log_actions(fleet: &FleetLook) {
-    if let Some(plan) = fleet.plan().filter(|plan| !plan.actions.is_empty()) {
+    if let Some(plan) = fleet.plan().filter(|plan| decides_something(plan)) {
         tracing::info!(group = fleet.group, "{plan}");
     }
 }
 
-/// Plans that change nothing are alike, so only the invocation's last is logged.
+/// Plans that decide nothing are alike, so only the invocation's last is logged.
 fn log_standing(fleet: &FleetLook) {
     let group = &fleet.group;
     match &fleet.outcome {
         Outcome::Planned(plan) => {
-            if plan.actions.is_empty() {
+            if !decides_something(plan) {
                 tracing::info!(group, "{plan}");
             }
             for warning in plan.notes.iter().filter(|note| note.is_warning()) {
@@ -96,7 +101,7 @@ fn how_to_tag(stack: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use fleet::{Action, Change, Figures, Mode, Plan, Reason, Time};
+    use fleet::{Action, Change, Figures, Mode, Reason, Time};
     use serde_json::{Value, json};
 
     #[test]
