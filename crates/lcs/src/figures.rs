@@ -31,6 +31,8 @@ pub struct Figures {
     pub cpu_share: f64,
     /// The most of the memory budget that was in use at once.
     pub peak_bytes: u64,
+    /// The peak memory of each living [`WatchedChild`](crate::WatchedChild), added up.
+    pub peak_child_bytes: u64,
     pub(crate) time_limited_by: [Duration; Limit::ALL.len()],
 }
 
@@ -57,6 +59,7 @@ impl Figures {
             compute_ms = milliseconds(self.compute.mean_time()),
             save_ms = milliseconds(self.save.mean_time()),
             cpu_percent = (self.cpu_share * 100.0).round(),
+            child_mib = (self.peak_child_bytes > 0).then_some(self.peak_child_bytes >> 20),
             limited_by = %self.limit(),
             "{message}"
         );
@@ -167,6 +170,10 @@ impl fmt::Display for Figures {
             "CPU {:.0}%, limited by {}",
             self.cpu_share * 100.0,
             self.limit()
-        )
+        )?;
+        match self.peak_child_bytes >> 20 {
+            0 => Ok(()),
+            mib => write!(f, "; the stage's processes held up to {mib} MiB"),
+        }
     }
 }

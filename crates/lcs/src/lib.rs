@@ -50,6 +50,7 @@
 mod blob;
 mod budget;
 mod buffer;
+mod children;
 mod config;
 mod context;
 mod engine;
@@ -71,6 +72,7 @@ mod stage;
 mod storage;
 
 pub use blob::{Blob, BlobReader, Spool};
+pub use children::WatchedChild;
 pub use config::Config;
 pub use context::Context;
 pub use engine::{Engine, Handle, ItemReport};

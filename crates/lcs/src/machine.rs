@@ -64,31 +64,8 @@ pub(crate) fn thread_cpu() -> Duration {
     Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
 }
 
-/// CPU time used by this process and by its children that have ended.
+/// CPU time used by this process and by its children that have ended or are watched.
 pub(crate) fn process_cpu() -> Duration {
     let own = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default();
-    own + children_cpu()
-}
-
-/// CPU time used by children that have ended. Zero where there is no `/proc`.
-pub(crate) fn children_cpu() -> Duration {
-    let stat = fs::read_to_string("/proc/self/stat").unwrap_or_default();
-    let ticks_per_second = rustix::param::clock_ticks_per_second();
-    Duration::from_secs_f64(children_ticks(&stat) as f64 / ticks_per_second as f64)
-}
-
-/// `cutime` plus `cstime`. The command's name comes before them, and may hold spaces and brackets.
-fn children_ticks(stat: &str) -> u64 {
-    let after_name = stat.rsplit(')').next().unwrap_or_default();
-    let fields = after_name.split_whitespace().skip(13).take(2);
-    fields.filter_map(|field| field.parse::<u64>().ok()).sum()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn children_ticks_are_found_after_an_awkward_name() {
-        let stat = "7 (a) b (c) S 1 7 7 0 -1 4194304 90 0 0 0 11 22 300 40 20 0 1 0";
-        assert_eq!(super::children_ticks(stat), 340);
-    }
+    own + crate::children::cpu()
 }

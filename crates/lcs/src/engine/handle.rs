@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use super::lock;
 use super::meter::Meter;
 use crate::budget::Budget;
-use crate::{Error, Figures, machine};
+use crate::{Error, Figures, children, machine};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Wish {
@@ -93,7 +93,8 @@ impl Handle {
         let mut figures = run.meter.read().figures.clone();
         figures.elapsed = run.began.elapsed();
         figures.peak_bytes = run.budget.peak();
-        figures.compute.cpu += machine::children_cpu().saturating_sub(run.children_cpu_before);
+        figures.peak_child_bytes = children::peak_bytes();
+        figures.compute.cpu += children::cpu().saturating_sub(run.children_cpu_before);
         let cpu = machine::process_cpu().saturating_sub(run.cpu_before);
         figures.cpu_share = cpu.div_duration_f64(figures.elapsed) / self.0.cores as f64;
         figures
@@ -125,7 +126,7 @@ impl Handle {
             budget: Arc::clone(budget),
             began: Instant::now(),
             cpu_before: machine::process_cpu(),
-            children_cpu_before: machine::children_cpu(),
+            children_cpu_before: children::cpu(),
         });
         meter
     }

@@ -1,0 +1,156 @@
+//! Counts the CPU time and memory of child processes that outlive one item.
+
+use std::fs;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use crate::engine::lock;
+
+/// The kernel counts in ticks of 10 ms, so reading more often would only cost time.
+const READ_EVERY: Duration = Duration::from_millis(10);
+
+static WATCHED: Mutex<Watched> = Mutex::new(Watched {
+    ids: Vec::new(),
+    ticks: 0,
+    last_reading: None,
+});
+
+struct Watched {
+    ids: Vec<u32>,
+    /// Only grows, although a reading falls when a killed child leaves orphans.
+    ticks: u64,
+    last_reading: Option<(Instant, u64)>,
+}
+
+/// A long-lived child process, whose CPU time and memory count as the engine's while it lives.
+///
+/// Without this, the system adds a child's CPU time to its parent's only once it has ended, which is
+/// too late for a CPU target. What the child starts is counted with it. This needs Linux's `/proc`.
+#[derive(Debug)]
+pub struct WatchedChild(u32);
+
+impl WatchedChild {
+    /// Starts counting a child of this process. Drop the result after waiting for the child.
+    pub fn new(id: u32) -> Self {
+        lock(&WATCHED).ids.push(id);
+        Self(id)
+    }
+
+    /// The memory that it holds now.
+    pub fn resident_bytes(&self) -> u64 {
+        memory(vec![self.0], "VmRSS:")
+    }
+}
+
+impl Drop for WatchedChild {
+    fn drop(&mut self) {
+        lock(&WATCHED).ids.retain(|&id| id != self.0);
+    }
+}
+
+/// CPU time used by children that have ended, and by watched ones. Zero where there is no `/proc`.
+pub(crate) fn cpu() -> Duration {
+    let mut watched = lock(&WATCHED);
+    let (now, last) = (Instant::now(), watched.last_reading);
+    if watched.ids.is_empty() || last.is_none_or(|(then, _)| now - then >= READ_EVERY) {
+        let ended = || ticks(std::process::id()).ended_children;
+        let before = ended();
+        let living = with_descendants(watched.ids.clone()).into_iter().map(ticks);
+        let living: u64 = living.map(|ticks| ticks.own + ticks.ended_children).sum();
+        // A child that was waited for during the reading may be in neither sum.
+        if watched.ids.is_empty() || ended() == before {
+            watched.ticks += (before + living).saturating_sub(last.map_or(0, |(_, sum)| sum));
+            watched.last_reading = Some((now, before + living));
+        }
+    }
+    Duration::from_secs_f64(watched.ticks as f64 / rustix::param::clock_ticks_per_second() as f64)
+}
+
+/// The sum of the most memory that each watched child has held.
+pub(crate) fn peak_bytes() -> u64 {
+    let ids = lock(&WATCHED).ids.clone();
+    memory(ids, "VmHWM:")
+}
+
+fn memory(ids: Vec<u32>, field: &str) -> u64 {
+    let kibibytes = |id| {
+        let status = read(id, "status");
+        let value = status.lines().find_map(|line| line.strip_prefix(field))?;
+        value.trim_end_matches("kB").trim().parse::<u64>().ok()
+    };
+    let family = with_descendants(ids).into_iter();
+    family.filter_map(kibibytes).sum::<u64>() << 10
+}
+
+fn with_descendants(mut ids: Vec<u32>) -> Vec<u32> {
+    let mut next = 0;
+    while let Some(&id) = ids.get(next) {
+        let children = read(id, &format!("task/{id}/children"));
+        ids.extend(children.split(' ').filter_map(|id| id.parse::<u32>().ok()));
+        next += 1;
+    }
+    ids
+}
+
+/// Empty if the process has gone.
+fn read(id: u32, file: &str) -> String {
+    let bytes = fs::read(format!("/proc/{id}/{file}")).unwrap_or_default();
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+#[derive(Debug, PartialEq, Eq)]
+struct Ticks {
+    own: u64,
+    ended_children: u64,
+}
+
+fn ticks(id: u32) -> Ticks {
+    parse_ticks(&read(id, "stat"))
+}
+
+/// The command's name comes before the four times, and may hold spaces and brackets.
+fn parse_ticks(stat: &str) -> Ticks {
+    let after_name = stat.rsplit(')').next().unwrap_or_default();
+    let mut fields = after_name.split_whitespace().skip(11);
+    let mut user_and_system = || {
+        let pair = fields.by_ref().take(2);
+        pair.filter_map(|field| field.parse::<u64>().ok()).sum()
+    };
+    Ticks {
+        own: user_and_system(),
+        ended_children: user_and_system(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ticks_are_found_after_an_awkward_name() {
+        let stat = "7 (a) b (c) S 1 7 7 0 -1 4194304 90 0 0 0 11 22 300 40 20 0 1 0";
+        let ticks = parse_ticks(stat);
+        assert_eq!((ticks.own, ticks.ended_children), (33, 340));
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_child_counts_while_it_lives_and_not_again_when_it_ends() {
+        let mut command = std::process::Command::new("sh");
+        let mut child = command.args(["-c", "while :; do :; done"]).spawn().unwrap();
+        let (watched, before) = (WatchedChild::new(child.id()), cpu());
+        let (enough, began) = (Duration::from_millis(300), Instant::now());
+        while cpu() - before < enough && began.elapsed().as_secs() < 120 {
+            std::thread::sleep(READ_EVERY);
+        }
+        let (resident, peak) = (watched.resident_bytes(), peak_bytes());
+        child.kill().unwrap();
+        std::thread::sleep(2 * READ_EVERY);
+        let living = cpu();
+        child.wait().unwrap();
+        drop(watched);
+        assert!(living - before >= enough);
+        assert!(cpu() - living < enough / 2);
+        assert!(0 < resident && resident <= peak);
+    }
+}
