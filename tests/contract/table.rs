@@ -122,6 +122,8 @@ async fn each_write_touches_only_its_own_attribute(
         held: 1,
         finished: 7,
         finished_seconds: 0.1 + 0.2,
+        not_due: Some(1),
+        ..Tasks::default()
     };
     let report = |tasks| Report {
         version: 1,

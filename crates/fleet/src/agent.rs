@@ -273,8 +273,7 @@ mod tests {
             held: 0,
             receiving: 0,
             finished: 0,
-            finished_seconds: 0.0,
-            healthy: true,
+            ..Status::default()
         }
     }
 

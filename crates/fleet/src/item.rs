@@ -129,10 +129,32 @@ pub struct Tasks {
     pub slots: u32,
     /// Received, and not yet finished and acknowledged.
     pub held: u32,
+    /// Of those, the ones that have started, if the worker says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub running: Option<u32>,
+    /// Of those, the ones that are due and have not started, if the worker says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub due: Option<u32>,
+    /// Of those, the ones that wait for their time, if the worker says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_due: Option<u32>,
     /// Finished since the worker started.
     pub finished: u64,
     /// The time that those took, added up.
     pub finished_seconds: f64,
+}
+
+impl Tasks {
+    /// The tasks that are running, or could start now. All that it holds, unless it says otherwise.
+    pub fn runnable(&self) -> u32 {
+        self.held.saturating_sub(self.not_due.unwrap_or(0))
+    }
+
+    /// The tasks that are running. All the runnable ones, unless it says otherwise.
+    pub fn started(&self) -> u32 {
+        let not_waiting = self.runnable().saturating_sub(self.due.unwrap_or(0));
+        self.running.unwrap_or(not_waiting).min(self.runnable())
+    }
 }
 
 /// An agent's report.

@@ -1,7 +1,8 @@
 //! The two files through which an agent and its worker talk. See docs/worker-protocol.md.
 
 use crate::{FORMAT_VERSION, Order, OrderKind, Tasks, Time, Token};
-use serde::{Deserialize, Serialize};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// `gate.json`, written by the agent.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,6 +67,18 @@ pub struct Status {
     pub slots: u32,
     /// Tasks received, and not yet finished and acknowledged.
     pub held: u32,
+    /// Of those, the ones that have started.
+    #[serde(default, deserialize_with = "or_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub running: Option<u32>,
+    /// Of those, the ones that are due and have not started.
+    #[serde(default, deserialize_with = "or_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub due: Option<u32>,
+    /// Of those, the ones that wait for their time.
+    #[serde(default, deserialize_with = "or_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_due: Option<u32>,
     /// Receives that are open, and may yet bring a task.
     pub receiving: u32,
     /// Tasks finished since the worker started.
@@ -74,6 +87,40 @@ pub struct Status {
     pub finished_seconds: f64,
     /// False when it is stuck, or should be polling and isn't.
     pub healthy: bool,
+}
+
+/// Reads an optional field. An older worker may use its name for something of its own.
+fn or_none<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<Option<T>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Field<T> {
+        Ours(T),
+        Other(IgnoredAny),
+    }
+    Ok(match Field::deserialize(from)? {
+        Field::Ours(value) => Some(value),
+        Field::Other(_) => None,
+    })
+}
+
+impl Default for Status {
+    /// A healthy worker that has no slot and holds nothing.
+    fn default() -> Self {
+        Self {
+            version: FORMAT_VERSION,
+            written_at: 0.0,
+            gate: None,
+            slots: 0,
+            held: 0,
+            running: None,
+            due: None,
+            not_due: None,
+            receiving: 0,
+            finished: 0,
+            finished_seconds: 0.0,
+            healthy: true,
+        }
+    }
 }
 
 impl Status {
@@ -90,18 +137,50 @@ impl Status {
     }
 
     pub(crate) fn tasks(&self) -> Tasks {
-        let Self {
-            slots,
-            held,
-            finished,
-            finished_seconds,
-            ..
-        } = *self;
         Tasks {
-            slots,
-            held,
-            finished,
-            finished_seconds,
+            slots: self.slots,
+            held: self.held,
+            running: self.running,
+            due: self.due,
+            not_due: self.not_due,
+            finished: self.finished,
+            finished_seconds: self.finished_seconds,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::{Value, json};
+
+    fn tasks_with(extra: Value) -> Tasks {
+        let mut status = json!(Status {
+            held: 7,
+            ..Status::default()
+        });
+        let fields = status.as_object_mut().unwrap();
+        fields.extend(extra.as_object().unwrap().clone());
+        serde_json::from_value::<Status>(status).unwrap().tasks()
+    }
+
+    #[test]
+    fn tasks_that_are_not_due_are_no_work_yet() {
+        for (extra, runnable, started) in [
+            (json!({}), 7, 7),
+            (json!({"running": 2, "due": 1, "not_due": 4}), 3, 2),
+            (json!({"not_due": 4}), 3, 3),
+            (json!({"due": 5}), 7, 2),
+            (json!({"running": 99, "not_due": 99}), 0, 0),
+        ] {
+            let tasks = tasks_with(extra);
+            assert_eq!((tasks.runnable(), tasks.started()), (runnable, started));
+        }
+    }
+
+    #[test]
+    fn an_older_workers_own_use_of_a_name_is_ignored() {
+        let own = json!({"running": ["job-1"], "due": "tomorrow", "not_due": null});
+        assert_eq!(tasks_with(own), tasks_with(json!({})));
     }
 }

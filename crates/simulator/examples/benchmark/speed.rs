@@ -142,6 +142,7 @@ fn plan_times() -> Result<Vec<Duration>> {
                 held: rng.u32(0..=4),
                 finished: look / 10,
                 finished_seconds: 20.0 * look as f64,
+                ..Tasks::default()
             };
             let report = Report {
                 version: FORMAT_VERSION,

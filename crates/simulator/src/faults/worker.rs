@@ -145,7 +145,7 @@ impl Process {
             receiving: self.receive_ends.is_some().into(),
             finished: self.finished,
             finished_seconds: self.finished_seconds,
-            healthy: true,
+            ..Status::default()
         })
     }
 }

@@ -146,7 +146,7 @@ impl Host for Sighted<'_, '_> {
             receiving: worker.is_receiving().into(),
             finished: worker.finished,
             finished_seconds: worker.finished_seconds as f64,
-            healthy: true,
+            ..Status::default()
         });
         Ok(match machine.process {
             Process::Down => Sighting::Down,
