@@ -15,6 +15,7 @@
 //! # Ok::<(), stages::parquet::Error>(())
 //! ```
 
+mod columns;
 mod delimited;
 mod error;
 mod infer;
@@ -29,6 +30,7 @@ mod value;
 
 use std::io::{self, Read, Seek, Write};
 
+pub use columns::{Columns, Target};
 use error::Problem;
 pub use error::{Error, Fault};
 use infer::Plan;
@@ -47,6 +49,8 @@ pub struct Converted<W> {
     pub rows: u64,
     /// Its columns.
     pub schema: Schema,
+    /// With [`Settings::for_table`], the table's columns as this file has widened them.
+    pub columns: Columns,
     /// What the user should hear of, such as a column that stayed text and the setting that
     /// would decide it. Log each as a warning.
     pub notes: Vec<String>,
@@ -80,6 +84,7 @@ pub fn convert<W: Write + Send>(
             output,
             rows,
             schema: plan.schema(),
+            columns: plan.table.unwrap_or_default(),
             notes: plan.notes,
         })
     };

@@ -74,10 +74,32 @@ impl<Leaf> Tree<Leaf> {
             Self::Object(fields) => leaves(fields),
         }
     }
+
+    pub(super) fn map<New>(&self, change: &impl Fn(&Leaf) -> New) -> Tree<New> {
+        match self {
+            Self::Leaf(leaf) => Tree::Leaf(change(leaf)),
+            Self::List(element) => Tree::List(Box::new(element.map(change))),
+            Self::Object(fields) => Tree::Object(map_leaves(fields, change)),
+        }
+    }
+}
+
+pub(super) fn map_leaves<Leaf, New>(
+    fields: &Fields<Leaf>,
+    change: &impl Fn(&Leaf) -> New,
+) -> Fields<New> {
+    let changed = |(name, field): &(String, Tree<Leaf>)| (name.clone(), field.map(change));
+    fields.iter().map(changed).collect()
 }
 
 pub(super) fn leaves<Leaf>(fields: &Fields<Leaf>) -> usize {
     fields.iter().map(|(_, field)| field.leaves()).sum()
+}
+
+impl Type {
+    pub(super) fn is_number(self) -> bool {
+        matches!(self, Self::Int64 | Self::Float64 | Self::Decimal { .. })
+    }
 }
 
 impl fmt::Display for Type {
@@ -90,7 +112,7 @@ impl fmt::Display for Type {
     }
 }
 
-impl fmt::Display for Tree<Type> {
+impl<Leaf: fmt::Display> fmt::Display for Tree<Leaf> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Leaf(leaf) => leaf.fmt(f),
@@ -106,7 +128,10 @@ impl fmt::Display for Schema {
     }
 }
 
-fn write_fields(f: &mut fmt::Formatter<'_>, fields: &Fields<Type>) -> fmt::Result {
+pub(super) fn write_fields(
+    f: &mut fmt::Formatter<'_>,
+    fields: &Fields<impl fmt::Display>,
+) -> fmt::Result {
     for (index, (name, field)) in fields.iter().enumerate() {
         let separator = if index == 0 { "" } else { ", " };
         if !name.is_empty() && name.chars().all(is_word_character) {
@@ -130,25 +155,37 @@ impl FromStr for Schema {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let mut parser = Parser { rest: text.trim() };
-        let fields = parser.fields(1)?;
-        if !parser.rest.is_empty() {
-            return Err(parser.expected("a comma"));
-        }
-        if leaves(&fields) > limits::COLUMNS {
-            return Err(format!("it has more than {} columns", limits::COLUMNS));
-        }
-        Ok(Self(fields))
+        parse_fields(text, &[]).map(Self)
     }
 }
 
-/// `rest` never starts with white space.
-struct Parser<'a> {
-    rest: &'a str,
+/// Reads the text form, in which a leaf is a type or one of `other_leaves`.
+pub(super) fn parse_fields<Leaf: Copy + From<Type>>(
+    text: &str,
+    other_leaves: &[(&str, Leaf)],
+) -> Result<Fields<Leaf>, String> {
+    let mut parser = Parser {
+        rest: text.trim(),
+        other_leaves,
+    };
+    let fields = parser.fields(1)?;
+    if !parser.rest.is_empty() {
+        return Err(parser.expected("a comma"));
+    }
+    if leaves(&fields) > limits::COLUMNS {
+        return Err(format!("it has more than {} columns", limits::COLUMNS));
+    }
+    Ok(fields)
 }
 
-impl<'a> Parser<'a> {
-    fn fields(&mut self, depth: usize) -> Result<Fields<Type>, String> {
+/// `rest` never starts with white space.
+struct Parser<'a, Leaf> {
+    rest: &'a str,
+    other_leaves: &'a [(&'a str, Leaf)],
+}
+
+impl<'a, Leaf: Copy + From<Type>> Parser<'a, Leaf> {
+    fn fields(&mut self, depth: usize) -> Result<Fields<Leaf>, String> {
         let mut fields = Vec::new();
         let mut names = HashSet::new();
         loop {
@@ -175,7 +212,7 @@ impl<'a> Parser<'a> {
         Ok(name)
     }
 
-    fn tree(&mut self, depth: usize) -> Result<Tree<Type>, String> {
+    fn tree(&mut self, depth: usize) -> Result<Tree<Leaf>, String> {
         if depth > limits::NESTING {
             return Err(format!("it nests deeper than {} levels", limits::NESTING));
         }
@@ -190,15 +227,18 @@ impl<'a> Parser<'a> {
         Ok(tree)
     }
 
-    fn leaf(&mut self) -> Result<Type, String> {
+    fn leaf(&mut self) -> Result<Leaf, String> {
         let word = self.word("a type")?;
         if word.eq_ignore_ascii_case("decimal") {
-            return self.decimal();
+            return self.decimal().map(Leaf::from);
+        }
+        if let Some((_, leaf)) = self.other_leaves.iter().find(|(name, _)| *name == word) {
+            return Ok(*leaf);
         }
         let named = NAMED_TYPES
             .iter()
             .find(|(name, _)| word.eq_ignore_ascii_case(name));
-        named.map(|(_, named)| *named).ok_or_else(|| {
+        named.map(|(_, named)| Leaf::from(*named)).ok_or_else(|| {
             let names = NAMED_TYPES.map(|(name, _)| name).join(", ");
             format!("{word:?} is not a type; use {names}, decimal(P,S), [TYPE] or {{NAME: TYPE}}")
         })

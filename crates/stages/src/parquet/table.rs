@@ -73,7 +73,7 @@ impl<'a> Table<'a> {
         match (&self.layout, &self.settings.schema) {
             (Some(layout), _) => Survey::of_columns(&layout.names),
             (None, Some(Schema(declared))) => Survey::expecting(declared),
-            (None, None) => Survey::default(),
+            (None, None) => Survey::skipping_known_json(self.settings),
         }
     }
 
@@ -92,6 +92,7 @@ impl<'a> Table<'a> {
             layout.trim(&mut plan);
             plan.notes.splice(..0, layout.notes.iter().cloned());
         }
+        plan.apply_known_columns(survey, marks, self.settings);
         if plan.columns.is_empty() {
             // Most readers refuse a Parquet file without a column.
             plan.columns
@@ -99,6 +100,7 @@ impl<'a> Table<'a> {
             plan.notes.push("the file names no columns, so the output has an empty one, column_1; a schema would name them".to_owned());
             plan.is_provisional = true;
         }
+        plan.name_output(self.settings);
         plan
     }
 }

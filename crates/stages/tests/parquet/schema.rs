@@ -1,6 +1,8 @@
 //! Fixed schemas, and the settings.
 
-use stages::parquet::{SETTINGS, Schema, Settings};
+use bytes::Bytes;
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use stages::parquet::{SETTINGS, Schema, Settings, convert};
 
 use crate::read_back::{csv, jsonl};
 
@@ -133,4 +135,48 @@ fn a_declared_shape_is_enforced_or_kept_as_json() {
     jsonl(r#"{"v":{"a":1,"a":2}}"#)
         .with("schema", "v: json")
         .gives("v: json", &[r#""{\"a\":1,\"a\":2}""#]);
+}
+
+#[test]
+fn a_partial_schema_fixes_some_columns_and_infers_the_rest() {
+    let table = csv("id,ZIP,when\n1,10001,01/02/2026\n")
+        .with("schema", "zip: text, when: text, ...")
+        .read();
+    assert_eq!(table.schema, "id: int64, ZIP: text, when: text");
+    assert_eq!(table.notes, [""; 0]);
+    csv("id\n1\n")
+        .with("schema", "zpi: text,...")
+        .gives("id: int64, zpi: text", &["1 null"])
+        .notes_that(&["zpi", "not in the file"]);
+    csv("id,n\n1,2.5\n")
+        .with("schema", "n: int64, ...")
+        .fails_with(&["line 2, column \"n\"", "int64"]);
+    let nested = jsonl(r#"{"id":1,"tags":{"a":1,"a":2},"place":{"zip":10001,"x":0.5}}"#)
+        .with("schema", "tags: json, place: {zip: text}, ...");
+    assert_eq!(
+        nested.read().schema,
+        "tags: json, id: int64, place: {zip: text, x: float64}"
+    );
+}
+
+#[test]
+fn names_that_differ_only_in_case_are_stored_apart_at_any_depth() {
+    let stored = |name: &str, text: &str| {
+        let input = std::io::Cursor::new(text);
+        let settings = Settings::default();
+        let converted = convert(name, input, || Ok(Vec::new()), &settings, &|| false).unwrap();
+        assert!(converted.notes[0].contains("is stored as"));
+        let file = SerializedFileReader::new(Bytes::from(converted.output)).unwrap();
+        let columns = file.metadata().file_metadata().schema_descr().columns();
+        let paths = columns.iter().map(|column| column.path().string());
+        paths.collect::<Vec<_>>()
+    };
+    assert_eq!(
+        stored("a.csv", "Env,env,env_2\na,b,c\n"),
+        ["Env", "env_3", "env_2"]
+    );
+    assert_eq!(
+        stored("a.jsonl", r#"{"l":[{"É":1,"é":2}]}"#),
+        ["l.list.element.É", "l.list.element.é_2"]
+    );
 }

@@ -208,6 +208,25 @@ impl Numbers {
         }
     }
 
+    /// The first type from `least` on that holds every value: int64, float64, then decimals.
+    pub(super) fn type_from(&self, least: Type) -> Option<Type> {
+        match least {
+            Type::Int64 if !self.not_int64 => Some(Type::Int64),
+            Type::Int64 | Type::Float64 if !self.not_float64 => Some(Type::Float64),
+            Type::Decimal { precision, scale } => {
+                let wider = self.scale.max(scale.into());
+                let digits = self.whole_digits + wider;
+                let is_enough = wider == u32::from(scale) && digits <= precision.into();
+                let precision = if is_enough { precision } else { DECIMAL_DIGITS };
+                (!self.has_non_finite && digits <= precision.into()).then_some(Type::Decimal {
+                    precision,
+                    scale: wider as u8,
+                })
+            }
+            _ => self.decimal(),
+        }
+    }
+
     /// A value like `12e3`, where nothing else shows that the column holds floats.
     pub(super) fn possible_code(&self) -> Option<&Example> {
         self.bare_exponent

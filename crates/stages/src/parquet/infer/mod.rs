@@ -1,6 +1,8 @@
 //! Gathers what the values of a file say about its types, and makes a plan from that.
 
 mod evidence;
+mod known;
+mod names;
 mod plan;
 
 use std::collections::HashMap;

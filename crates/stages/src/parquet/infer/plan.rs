@@ -5,8 +5,9 @@ use std::collections::HashSet;
 
 use super::evidence::{Evidence, Example, Numbers};
 use super::{Node, Survey};
+use crate::parquet::columns::Columns;
 use crate::parquet::error::excerpt;
-use crate::parquet::schema::{Fields, Schema, Tree, Type};
+use crate::parquet::schema::{Fields, Schema, Tree, Type, map_leaves};
 use crate::parquet::settings::{DateOrder, DecimalMark, Settings};
 use crate::parquet::value::{Advice, Notation};
 
@@ -34,7 +35,14 @@ pub(in crate::parquet) enum Marks {
 
 #[derive(Debug)]
 pub(in crate::parquet) struct Plan {
+    /// Named as the input spells them.
     pub(in crate::parquet) columns: Fields<Reading>,
+    /// The same columns in the same order, named as the output spells them.
+    pub(in crate::parquet) stored: Schema,
+    /// If the output is for a table, that table's columns once they hold this file too.
+    pub(in crate::parquet) table: Option<Columns>,
+    /// Keys and values for the output's metadata.
+    pub(in crate::parquet) footer: Vec<(String, String)>,
     pub(in crate::parquet) notes: Vec<String>,
     /// A plan made from the first rows is right for the whole file if every later value fits
     /// it. That fails only when this is set: a later value could fit, yet lift or cast a doubt.
@@ -55,31 +63,21 @@ impl Plan {
         }
         Self {
             columns,
+            stored: Schema(Vec::new()),
+            table: None,
+            footer: Vec::new(),
             notes,
             is_provisional: planner.is_provisional,
         }
     }
 
     pub(in crate::parquet) fn schema(&self) -> Schema {
-        fn fields(readings: &Fields<Reading>) -> Fields<Type> {
-            readings
-                .iter()
-                .map(|(name, reading)| (name.clone(), tree(reading)))
-                .collect()
-        }
-        fn tree(reading: &Tree<Reading>) -> Tree<Type> {
-            match reading {
-                Tree::Leaf(leaf) => Tree::Leaf(leaf.stored_as),
-                Tree::List(element) => Tree::List(Box::new(tree(element))),
-                Tree::Object(readings) => Tree::Object(fields(readings)),
-            }
-        }
-        Schema(fields(&self.columns))
+        Schema(map_leaves(&self.columns, &|leaf| leaf.stored_as))
     }
 }
 
 impl Reading {
-    fn plain(stored_as: Type) -> Self {
+    pub(super) fn plain(stored_as: Type) -> Self {
         Self {
             stored_as,
             notation: Notation::default(),
@@ -95,7 +93,7 @@ impl Reading {
     }
 }
 
-struct Planner<'a> {
+pub(super) struct Planner<'a> {
     settings: &'a Settings,
     /// The mark for columns that prove none themselves.
     usual_mark: Option<DecimalMark>,
@@ -105,7 +103,7 @@ struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    fn new(survey: &Survey, marks: Marks, settings: &'a Settings) -> Self {
+    pub(super) fn new(survey: &Survey, marks: Marks, settings: &'a Settings) -> Self {
         // In a column declared as numbers, a bad value is an error of its own, and leaves the
         // proof of the others standing.
         let declared = settings.schema.iter().flat_map(|Schema(fields)| fields);
@@ -147,7 +145,7 @@ impl<'a> Planner<'a> {
             .collect()
     }
 
-    fn declared(&self, declared: &Tree<Type>, node: Option<&Node>) -> Tree<Reading> {
+    pub(super) fn declared(&self, declared: &Tree<Type>, node: Option<&Node>) -> Tree<Reading> {
         match declared {
             Tree::Leaf(leaf) => {
                 let unseen = Evidence::default();

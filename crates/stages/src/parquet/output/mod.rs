@@ -9,6 +9,7 @@ use std::io::Write;
 use arrow_array::RecordBatch;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::file::metadata::KeyValue;
 
 pub(super) use column::Column;
 pub(super) use nested::{Builder, List, Object};
@@ -32,6 +33,7 @@ pub(super) struct Writer<'a, W: Write + Send> {
     /// The output waits here until the first batch shows how best to encode each column.
     unstarted: Option<W>,
     file: Option<ArrowWriter<W>>,
+    footer: Vec<(String, String)>,
     columns: usize,
     rows: u64,
     batch_values: usize,
@@ -48,7 +50,8 @@ impl<'a, W: Write + Send> Writer<'a, W> {
         cancelled: &'a dyn Fn() -> bool,
     ) -> Self {
         Self {
-            records: Object::new(&plan.columns),
+            records: Object::new(&plan.columns, &plan.stored.0),
+            footer: plan.footer.clone(),
             unstarted: Some(output),
             file: None,
             columns: schema::leaves(&plan.columns),
@@ -102,7 +105,11 @@ impl<'a, W: Write + Send> Writer<'a, W> {
     /// Returns the output, and how many rows it holds.
     pub(super) fn finish(mut self) -> Result<(W, u64), Error> {
         self.write_batch()?;
-        let mut output = self.file.expect("a batch starts the file").into_inner()?;
+        let mut file = self.file.expect("a batch starts the file");
+        for (key, value) in self.footer {
+            file.append_key_value_metadata(KeyValue::new(key, value));
+        }
+        let mut output = file.into_inner()?;
         output.flush()?;
         Ok((output, self.rows))
     }

@@ -9,7 +9,7 @@ use arrow_schema::Field;
 
 use super::column::Column;
 use crate::parquet::infer::Reading;
-use crate::parquet::schema::{Fields, Tree};
+use crate::parquet::schema::{Fields, Tree, Type};
 
 pub(in crate::parquet) enum Builder {
     Column(Column),
@@ -35,6 +35,8 @@ pub(in crate::parquet) struct Object {
 
 struct Member {
     name: String,
+    /// Its name in the output.
+    stored_name: String,
     /// The name as JSON spells it, with its colon.
     key: String,
     builder: Builder,
@@ -43,16 +45,19 @@ struct Member {
 }
 
 impl Builder {
-    fn new(plan: &Tree<Reading>) -> Self {
-        match plan {
-            Tree::Leaf(reading) => Self::Column(Column::new(*reading)),
-            Tree::List(element) => Self::List(Box::new(List {
-                elements: Self::new(element),
+    fn new(plan: &Tree<Reading>, stored: &Tree<Type>) -> Self {
+        match (plan, stored) {
+            (Tree::Leaf(reading), _) => Self::Column(Column::new(*reading)),
+            (Tree::List(element), Tree::List(stored)) => Self::List(Box::new(List {
+                elements: Self::new(element, stored),
                 columns: element.leaves(),
                 lengths: Vec::new(),
                 validity: NullBufferBuilder::new(0),
             })),
-            Tree::Object(fields) => Self::Object(Object::new(fields)),
+            (Tree::Object(fields), Tree::Object(stored)) => {
+                Self::Object(Object::new(fields, stored))
+            }
+            _ => unreachable!("a plan is stored in its own shape"),
         }
     }
 
@@ -99,13 +104,17 @@ impl List {
 }
 
 impl Object {
-    pub(super) fn new(plan: &Fields<Reading>) -> Self {
-        let members = plan.iter().map(|(name, field)| Member {
-            name: name.clone(),
-            key: format!("{}:", serde_json::Value::from(name.as_str())),
-            builder: Builder::new(field),
-            length: 0,
-        });
+    pub(super) fn new(plan: &Fields<Reading>, stored: &Fields<Type>) -> Self {
+        let members = plan
+            .iter()
+            .zip(stored)
+            .map(|((name, field), (stored_name, stored))| Member {
+                stored_name: stored_name.clone(),
+                name: name.clone(),
+                key: format!("{}:", serde_json::Value::from(name.as_str())),
+                builder: Builder::new(field, stored),
+                length: 0,
+            });
         Self {
             members: members.collect(),
             positions: plan.iter().map(|(name, _)| name.clone()).zip(0..).collect(),
@@ -156,7 +165,7 @@ impl Object {
             }
             let values = member.builder.take();
             (
-                Field::new(&member.name, values.data_type().clone(), true),
+                Field::new(&member.stored_name, values.data_type().clone(), true),
                 values,
             )
         });

@@ -20,7 +20,8 @@ pub const SETTINGS: &[Setting] = &[
         variable: "PENSTOCK_PARQUET_SCHEMA",
         value_name: "SCHEMA",
         help: "Columns and types for every file, as `penstock schema` prints them, such as \
-               'id: int64, name: text'. Default: inferred from each whole file",
+               'id: int64, name: text'. End it with ', ...' to infer the other columns. \
+               Default: inferred from each whole file",
     },
     Setting {
         name: "compression",

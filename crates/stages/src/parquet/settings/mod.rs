@@ -2,11 +2,15 @@
 
 mod listing;
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use bytesize::ByteSize;
 use encoding_rs::Encoding;
 use parquet::basic::{Compression, ZstdLevel};
 
 pub use self::listing::{SETTINGS, Setting};
+use super::columns::Target;
 use super::schema::Schema;
 
 const DEFAULT_ZSTD_LEVEL: i32 = 3;
@@ -15,6 +19,11 @@ const DEFAULT_ZSTD_LEVEL: i32 = 3;
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub(super) schema: Option<Schema>,
+    /// A schema that ends in `...`: it fixes these columns, and the rest are inferred.
+    pub(super) partial_schema: Option<Schema>,
+    /// The table that the output is for.
+    pub(super) target: Option<Arc<Target>>,
+    given: BTreeMap<String, String>,
     pub(super) compression: Compression,
     pub(super) format: Option<Format>,
     pub(super) encoding: &'static Encoding,
@@ -83,6 +92,9 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             schema: None,
+            partial_schema: None,
+            target: None,
+            given: BTreeMap::new(),
             compression: zstd(DEFAULT_ZSTD_LEVEL).expect("the default level is in range"),
             format: None,
             encoding: encoding_rs::UTF_8,
@@ -131,8 +143,23 @@ impl Settings {
                 name: name.to_owned(),
                 problem,
             })?;
+        changed.given.insert(name.to_owned(), value.to_owned());
         *self = changed;
         Ok(())
+    }
+
+    /// The value of each setting that was set, by name.
+    pub fn given(&self) -> &BTreeMap<String, String> {
+        &self.given
+    }
+
+    /// The same settings, for an output that has at least the columns of a table.
+    #[must_use]
+    pub fn for_table(&self, target: Target) -> Self {
+        Self {
+            target: Some(Arc::new(target)),
+            ..self.clone()
+        }
     }
 
     fn apply(&mut self, name: &str, value: &str) -> Result<(), String> {
@@ -140,7 +167,12 @@ impl Settings {
         let word = value.trim().to_ascii_lowercase();
         let word = word.as_str();
         match name {
-            "schema" => self.schema = Some(value.parse()?),
+            "schema" => {
+                (self.schema, self.partial_schema) = match value.trim_end().strip_suffix("...") {
+                    Some(fixed) => (None, Some(fixed.parse()?)),
+                    None => (Some(value.parse()?), None),
+                }
+            }
             "compression" => self.compression = compression(word)?,
             "format" => {
                 self.format = Some(one_of(
