@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 import uuid
 
 import boto3
@@ -152,7 +153,7 @@ def test_a_worker_obeys_the_gate_keeps_a_long_task_hidden_and_stops_cleanly(moto
     queue.send_message(MessageBody=json.dumps(bucket.put("a", b"text")))
     (tmp_path / "gate.json").write_text('{"version":1,"order":"leave","id":"a1"}')
     wait = 'echo >> "$0/starts"; until [ -e "$0/go" ]; do sleep 0.1; done; cat'
-    places = ["--from", queue.url, "--to", tmp_path / "out"]
+    places = ["--from", queue.url, "--to", tmp_path / "out", "--drain-limit", "0s"]
     command = [PENSTOCK, "run", "exec", *places, "--", "sh", "-c", wait, tmp_path]
 
     def status():
@@ -168,7 +169,9 @@ def test_a_worker_obeys_the_gate_keeps_a_long_task_hidden_and_stops_cleanly(moto
             extensions = "ChangeMessageVisibilityBatch"
             eventually("the first lease to pass", lambda: between.calls[extensions] >= 3)
             assert status()["held"] == 1
-            worker.terminate()
+            for stop in [signal.SIGTERM, signal.SIGTERM, signal.SIGINT, signal.SIGHUP]:
+                worker.send_signal(stop)
+                time.sleep(0.3)
             (tmp_path / "go").touch()
             assert worker.wait(120) == 0
     assert (tmp_path / "starts").read_text() == "\n"

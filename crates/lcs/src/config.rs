@@ -20,6 +20,7 @@ pub struct Config {
     /// The time over which `cpu_target` is an average. By default 5 minutes.
     pub cpu_window: Duration,
     /// How long a stopping worker waits for running items. By default a minute.
+    /// It does not apply [under an agent](crate::Handle::is_under_agent).
     pub drain_limit: Duration,
 }
 

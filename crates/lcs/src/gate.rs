@@ -1,11 +1,13 @@
 //! The worker protocol: the gate that penstock's agent closes, and the status that it reads.
 
+use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
@@ -28,10 +30,11 @@ struct Folder {
 impl Gate {
     /// Joins through the folder that `PENSTOCK_DIR` names, if the agent has set it.
     pub fn from_env() -> Result<Option<Self>, Error> {
-        std::env::var_os("PENSTOCK_DIR")
-            .filter(|path| !path.is_empty())
-            .map(Self::join)
-            .transpose()
+        Self::folder_from_env().map(Self::join).transpose()
+    }
+
+    pub(crate) fn folder_from_env() -> Option<OsString> {
+        std::env::var_os("PENSTOCK_DIR").filter(|path| !path.is_empty())
     }
 
     /// Joins through this folder. Fails if another worker reports there.
@@ -71,10 +74,27 @@ impl Gate {
             gate,
             status,
         };
-        let draft = self.0.path.join("status.json.new");
-        fs::write(&draft, serde_json::to_vec(&file)?)?;
-        fs::rename(draft, self.0.path.join("status.json"))
+        let status = self.0.path.join("status.json");
+        replace_reusing_blocks(&status, &serde_json::to_vec(&file)?)
     }
+}
+
+/// Overwrites a spare file and swaps it with `path`, so that a full disk does not stop the status.
+fn replace_reusing_blocks(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let spare = path.with_added_extension("new");
+    let fill_spare = || {
+        let mut options = File::options();
+        let mut file = options.write(true).create(true).open(&spare)?;
+        file.write_all(bytes)?;
+        file.set_len(bytes.len() as u64)
+    };
+    fill_spare()?;
+    if renameat_with(CWD, &spare, CWD, path, RenameFlags::EXCHANGE).is_err() {
+        // This is the first write, or the file system cannot swap.
+        fs::rename(&spare, path)?;
+        fill_spare().ok();
+    }
+    Ok(())
 }
 
 /// Locking needs no write access, and the file may be the agent's.
@@ -100,11 +120,13 @@ impl Position {
     fn parse(bytes: &[u8], now: f64) -> Self {
         #[derive(Deserialize)]
         struct GateFile {
+            version: Option<u32>,
             order: String,
             id: Option<String>,
             until: Option<f64>,
         }
-        let Ok(file) = serde_json::from_slice::<GateFile>(bytes) else {
+        let file = serde_json::from_slice::<GateFile>(bytes).ok();
+        let Some(file) = file.filter(|file| matches!(file.version, None | Some(1))) else {
             return Self::Closed(None);
         };
         match (file.order.as_str(), file.until) {
@@ -215,6 +237,8 @@ impl Reporter {
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::fs::MetadataExt;
+
     use super::*;
 
     #[test]
@@ -230,10 +254,29 @@ mod tests {
             (r#"{"order":"pause","id":"a1"}"#, closed()),
             (r#"{"order":"leave","id":"a1","until":1}"#, closed()),
             (r#"{"order":"dance","id":"a1"}"#, closed()),
+            (r#"{"version":2,"order":"open"}"#, Position::Closed(None)),
             (r#"{"order":"op"#, Position::Closed(None)),
             ("", Position::Closed(None)),
         ] {
             assert_eq!(Position::parse(file.as_bytes(), 100.0), expected, "{file}");
+        }
+    }
+
+    #[test]
+    fn only_the_first_status_makes_new_files() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("status.json");
+        replace_reusing_blocks(&path, b"the first and longest").unwrap();
+        // An open file keeps its inode number from being given to a new one.
+        let first_files =
+            [&path, &path.with_added_extension("new")].map(|path| File::open(path).unwrap());
+        let inodes = first_files
+            .each_ref()
+            .map(|file| file.metadata().unwrap().ino());
+        for text in ["second", "3rd", "the fourth"] {
+            replace_reusing_blocks(&path, text.as_bytes()).unwrap();
+            assert_eq!(fs::read_to_string(&path).unwrap(), text);
+            assert!(inodes.contains(&path.metadata().unwrap().ino()));
         }
     }
 }

@@ -89,7 +89,8 @@ pub(super) struct Common {
     /// Where objects go that outgrow the budget [default: DEST if a folder, else TMPDIR]
     #[arg(long, value_name = "FOLDER")]
     spill_dir: Option<PathBuf>,
-    /// How long running objects get to finish after SIGTERM or Ctrl-C
+    /// How long running objects get to finish after SIGTERM or Ctrl-C. Under `penstock agent` they
+    /// get as long as they need
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = humantime::parse_duration)]
     drain_limit: Duration,
 }

@@ -43,7 +43,7 @@ pub(super) async fn run(
         }
     });
     let handle = engine.handle();
-    handle.stop_on_signals()?;
+    super::signals::stop_on_signals(&handle)?;
     let figures = engine.run(listing).await;
     bar.finish_and_clear();
 

@@ -2,6 +2,7 @@
 
 mod args;
 mod listed;
+mod signals;
 mod summary;
 
 use std::path::Path;
@@ -87,7 +88,7 @@ async fn work_queue(engine: Engine<impl Stage>, url: &str) -> anyhow::Result<Exi
     let mut engine = engine.with_gate(Gate::from_env()?);
     let queue = Queue::connect(url).await?;
     let handle = engine.handle();
-    handle.stop_on_signals()?;
+    signals::stop_on_signals(&handle)?;
     tracing::info!(queue = url, "polling");
     let log_figures = async {
         loop {

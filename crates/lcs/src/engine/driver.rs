@@ -119,7 +119,11 @@ impl<S: Stage, Q: Source> Driver<S, Q> {
             _ if self.deadline.is_some_and(|deadline| now >= deadline) => {
                 Outcome::Failed(Failure::from("not finished by the deadline"))
             }
-            State::Draining { until } if now >= until || wish == Wish::Abort => Outcome::Released,
+            State::Draining { .. } if wish == Wish::Abort => Outcome::Released,
+            State::Draining { .. } if self.handle.is_under_agent() && self.items.any_running() => {
+                return;
+            }
+            State::Draining { until } if now >= until => Outcome::Released,
             State::Running | State::Draining { .. } => return,
         };
         self.state = State::HandingBack {
@@ -148,14 +152,11 @@ impl<S: Stage, Q: Source> Driver<S, Q> {
         let figures = &mut self.items.meter.read().figures;
         figures.held = self.held();
         figures.released = self.keeper.totals.released;
-        let manager_wakes = self
-            .intake
-            .wake_at
-            .map(|at| self.began + at)
-            .filter(|&at| at > now);
+        let manager_wakes = self.intake.wake_at.map(|at| self.began + at);
         [state_ends, settle_at, manager_wakes]
             .into_iter()
             .flatten()
+            .filter(|&at| at > now)
             .fold(now + TICK, Instant::min)
     }
 

@@ -1,5 +1,6 @@
 //! Watching and stopping an engine from outside.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,7 @@ use tokio::sync::watch;
 use super::lock;
 use super::meter::Meter;
 use crate::budget::Budget;
-use crate::{Error, Figures, children, machine};
+use crate::{Error, Figures, Gate, children, machine};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Wish {
@@ -25,6 +26,7 @@ pub struct Handle(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     cores: usize,
+    is_under_agent: AtomicBool,
     wish: watch::Sender<Wish>,
     latest: Mutex<Option<Latest>>,
 }
@@ -44,13 +46,14 @@ impl Handle {
         let wish = watch::Sender::new(Wish::Run);
         Self(Arc::new(Shared {
             cores: machine::cores(),
+            is_under_agent: Gate::folder_from_env().is_some().into(),
             wish,
             latest: Mutex::default(),
         }))
     }
 
     /// Stops cleanly: no new receive or compute starts, and the items already computing or saving
-    /// have until the drain limit. Everything else is handed back.
+    /// have until the drain limit, or as long as they need under an agent. The rest is handed back.
     pub fn stop(&self) {
         self.0
             .wish
@@ -63,21 +66,37 @@ impl Handle {
     }
 
     /// Stops on the first SIGTERM or SIGINT, and aborts on the second. Needs a Tokio runtime.
+    ///
+    /// [Under an agent](Handle::is_under_agent) no signal aborts, since the agent repeats its own.
     pub fn stop_on_signals(&self) -> Result<(), Error> {
         let mut terminate = signal(SignalKind::terminate()).map_err(Error::Start)?;
         let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::Start)?;
         let handle = self.clone();
         tokio::spawn(async move {
-            for react in [Self::stop, Self::abort] {
+            let mut next_signal = async || {
                 tokio::select! {
                     _ = terminate.recv() => {}
                     _ = interrupt.recv() => {}
                 }
-                react(&handle);
-                tracing::info!("stopping: a second signal cancels the running items");
+            };
+            next_signal().await;
+            handle.stop();
+            if handle.is_under_agent() {
+                // Tokio goes on catching the signals after these listeners are dropped.
+                return tracing::info!("stopping once the running items have finished");
             }
+            tracing::info!("stopping: a second signal cancels the running items");
+            next_signal().await;
+            handle.abort();
+            tracing::info!("cancelling the running items");
         });
         Ok(())
+    }
+
+    /// Whether the engine has a [`Gate`], or `penstock agent` started this process. The agent's
+    /// fleet then decides how long an item may take, so the drain limit does not end one.
+    pub fn is_under_agent(&self) -> bool {
+        self.0.is_under_agent.load(Relaxed)
     }
 
     /// Whether a stop has been asked for.
@@ -98,6 +117,10 @@ impl Handle {
         let cpu = machine::process_cpu().saturating_sub(run.cpu_before);
         figures.cpu_share = cpu.div_duration_f64(figures.elapsed) / self.0.cores as f64;
         figures
+    }
+
+    pub(super) fn set_under_agent(&self) {
+        self.0.is_under_agent.store(true, Relaxed);
     }
 
     pub(super) fn cores(&self) -> usize {

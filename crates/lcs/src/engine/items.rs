@@ -51,6 +51,10 @@ impl<S: Stage> Items<S> {
         }
     }
 
+    pub(super) fn any_running(&self) -> bool {
+        !self.tasks.is_empty()
+    }
+
     fn expected_bytes(&self, item: Option<&S::Item>) -> u64 {
         let usual = self.meter.read().footprint.mean() as u64;
         item.and_then(Item::size_hint)

@@ -65,10 +65,14 @@ impl<S: Stage> Engine<S> {
         })
     }
 
-    /// Makes it a member of a fleet: it obeys the gate, and writes the status file.
+    /// Makes it a member of a fleet: it obeys the gate, and writes the status file. After a stop,
+    /// running items are finished however long they take.
     #[must_use]
     pub fn with_gate(mut self, gate: impl Into<Option<Gate>>) -> Self {
         self.gate = gate.into();
+        if self.gate.is_some() {
+            self.handle.set_under_agent();
+        }
         self
     }
 

@@ -172,6 +172,50 @@ async fn a_closed_gate_stops_receives_and_the_status_counts_all_that_is_held() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn under_an_agent_an_item_outlasts_the_drain_limit_and_stays_hidden() {
+    let (puppet, queue) = (Puppet::default(), FakeQueue::default());
+    let folder = tempfile::tempdir().unwrap();
+    puppet.order("hold compute m1");
+    queue.send("m1");
+    let gate = Gate::join(folder.path()).unwrap();
+    let (handle, run) = start(puppet.engine(1).with_gate(gate), &queue);
+    puppet.reached("compute", 1).await;
+    handle.stop();
+    sleep(seconds(300)).await;
+    assert!(queue.take_visible().is_empty());
+    assert_eq!(status(folder.path(), "held"), json!([1]));
+
+    puppet.revoke("hold compute m1");
+    puppet.reached("save", 1).await;
+    assert_eq!(run.await.unwrap().released, 0);
+    assert_eq!(queue.state().deleted, ["m1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_that_cannot_write_its_status_still_obeys_the_gate_and_finishes() {
+    let (puppet, queue) = (Puppet::default(), FakeQueue::default());
+    let folder = tempfile::tempdir().unwrap();
+    fs::create_dir(folder.path().join("status.json.new")).unwrap();
+    puppet.order("hold compute m1");
+    queue.send("m1");
+    let gate = Gate::join(folder.path()).unwrap();
+    let (handle, run) = start(puppet.engine(1).with_gate(gate), &queue);
+    puppet.reached("compute", 1).await;
+    order(folder.path(), "leave", "first");
+    sleep(seconds(15)).await;
+    queue.send("m2");
+    puppet.revoke("hold compute m1");
+    puppet.reached("save", 1).await;
+    sleep(seconds(15)).await;
+
+    handle.stop();
+    run.await.unwrap();
+    assert_eq!(puppet.seen("load"), ["m1"]);
+    assert_eq!(queue.state().deleted, ["m1"]);
+    assert!(!folder.path().join("status.json").exists());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_worker_that_cannot_receive_says_so_and_keeps_trying_slowly() {
     let (puppet, queue, folder) = (
         Puppet::default(),
