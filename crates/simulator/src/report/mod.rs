@@ -87,7 +87,11 @@ impl Report<'_> {
         Ok(format!(
             include_str!("page.html"),
             style = include_str!("page.css"),
-            script = concat!(include_str!("chart.js"), include_str!("page.js")),
+            script = concat!(
+                include_str!("chart.js"),
+                include_str!("timeline.js"),
+                include_str!("page.js")
+            ),
             // With no `<` left in it, no title can end the script element.
             data = json.replace('<', "\\u003c"),
         ))
