@@ -4,7 +4,7 @@ use std::fs;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use crate::engine::lock;
+use crate::lock;
 
 /// The kernel counts in ticks of 10 ms, so reading more often would only cost time.
 const READ_EVERY: Duration = Duration::from_millis(10);

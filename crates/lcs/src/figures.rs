@@ -1,5 +1,6 @@
 //! What the engine has measured.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
@@ -15,6 +16,10 @@ pub struct Figures {
     pub skipped: u64,
     /// Items that failed, and messages that could not be read.
     pub failed: u64,
+    /// Items that the stage warned of, or skipped with a warning.
+    pub warned: u64,
+    /// The totals of what the stage [counted](crate::Context::count).
+    pub counts: BTreeMap<&'static str, u64>,
     /// Messages handed back unfinished.
     pub released: u64,
     /// Messages received and not yet settled.
@@ -52,6 +57,8 @@ impl Figures {
             saved = self.saved,
             skipped = self.skipped,
             failed = self.failed,
+            warned = self.warned,
+            counts = (!self.counts.is_empty()).then(|| tracing::field::debug(&self.counts)),
             released = self.released,
             held = self.held,
             load_ms = milliseconds(self.load.mean_time()),

@@ -45,8 +45,9 @@ impl<S: Stage> Lambda<S> {
         }
     }
 
-    /// Publishes `ItemsSaved` and `ItemsFailed` through the log. Lambda's own `Errors` metric does
-    /// not count a message that the reply lists as failed.
+    /// Publishes `ItemsSaved` and `ItemsFailed` through the log, and when they are not zero
+    /// `ItemsSkipped`, `ItemsWarned` and the stage's own [counts](crate::Context::count). Lambda's
+    /// own `Errors` metric does not count a message that the reply lists as failed.
     #[must_use]
     pub fn with_metrics(mut self, namespace: &str, dimension: &str, value: &str) -> Self {
         let dimension = (dimension.to_owned(), value.to_owned());
@@ -130,16 +131,25 @@ impl<S: Stage> Lambda<S> {
         let now = SystemTime::now()
             .duration_since(UNIX_EPOCH)
             .unwrap_or_default();
-        let counts =
-            ["ItemsSaved", "ItemsFailed"].map(|name| json!({ "Name": name, "Unit": "Count" }));
-        let line = json!({
-            "_aws": {
-                "Timestamp": now.as_millis() as u64,
-                "CloudWatchMetrics": [{ "Namespace": namespace, "Dimensions": [[dimension]], "Metrics": counts }],
-            },
-            dimension: value,
-            "ItemsSaved": figures.saved,
-            "ItemsFailed": figures.failed,
+        let mut counts = figures.counts.clone();
+        counts.extend([
+            ("ItemsSkipped", figures.skipped),
+            ("ItemsWarned", figures.warned),
+        ]);
+        // A metric is billed only for the hours in which it has data.
+        counts.retain(|_, count| *count > 0);
+        counts.extend([
+            ("ItemsSaved", figures.saved),
+            ("ItemsFailed", figures.failed),
+        ]);
+        let metrics = counts
+            .keys()
+            .map(|name| json!({ "Name": name, "Unit": "Count" }));
+        let mut line = json!(counts);
+        line[dimension] = json!(value);
+        line["_aws"] = json!({
+            "Timestamp": now.as_millis() as u64,
+            "CloudWatchMetrics": [{ "Namespace": namespace, "Dimensions": [[dimension]], "Metrics": Value::from_iter(metrics) }],
         });
         // Lost metrics are no reason to fail a batch that has been saved.
         writeln!(std::io::stdout().lock(), "{line}").ok();

@@ -77,7 +77,7 @@ pub use config::Config;
 pub use context::Context;
 pub use engine::{Engine, Handle, ItemReport};
 pub use error::Error;
-pub use failure::Failure;
+pub use failure::{Failure, FailureKind};
 pub use figures::{Figures, Limit, LoopFigures};
 pub use gate::Gate;
 #[cfg(feature = "lambda")]
@@ -89,3 +89,10 @@ pub use source::{Outcome, Received, Settled, Source};
 pub use sqs::Queue;
 pub use stage::{Item, Json, Stage};
 pub use storage::{Listing, Location, Storage};
+
+/// No stage's code runs under these locks, so a poisoned one still guards sound data.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
+}

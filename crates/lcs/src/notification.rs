@@ -2,14 +2,33 @@
 
 use serde_json::Value;
 
+use crate::message::Content;
 use crate::object::Place;
-use crate::{Failure, Object};
+use crate::{Failure, Item, Message, Object};
 
 const EXPECTED: &str =
     r#"expected an S3 notification, {"bucket":"B","key":"K"} or {"url":"s3://B/K"}"#;
 
+impl Item for Object {
+    fn from_message(message: &Message) -> Result<Vec<Self>, Failure> {
+        match message.content() {
+            Content::Object(object) => Ok(vec![object.clone()]),
+            Content::Text(body) => objects(body).map_err(Failure::permanent),
+            Content::Unreadable(why) => Err(why.clone()),
+        }
+    }
+
+    fn label(&self) -> Option<&str> {
+        Some(&self.name)
+    }
+
+    fn size_hint(&self) -> Option<u64> {
+        self.size
+    }
+}
+
 /// The objects with new data. A test event, a deletion or a new "folder" has none.
-pub(crate) fn objects(body: &str) -> Result<Vec<Object>, Failure> {
+fn objects(body: &str) -> Result<Vec<Object>, Failure> {
     let mut body = parse(body)?;
     if body["Type"] == "Notification" {
         body = parse(text(&body, "/Message")?)?;

@@ -3,9 +3,6 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use crate::message::Content;
-use crate::{Failure, Item, Message, notification};
-
 /// A file or an S3 object. [`Storage`](crate::Storage) loads it.
 ///
 /// As a stage's item it is read from an S3 notification (direct, or through SNS or EventBridge), or
@@ -54,23 +51,6 @@ impl Object {
     /// Its path below the folder or prefix that was listed, or its whole key if a message named it.
     pub fn name(&self) -> &str {
         &self.name
-    }
-}
-
-impl Item for Object {
-    fn from_message(message: &Message) -> Result<Vec<Self>, Failure> {
-        match message.content() {
-            Content::Object(object) => Ok(vec![object.clone()]),
-            Content::Text(_) | Content::Unreadable(_) => notification::objects(message.body()?),
-        }
-    }
-
-    fn label(&self) -> Option<&str> {
-        Some(&self.name)
-    }
-
-    fn size_hint(&self) -> Option<u64> {
-        self.size
     }
 }
 

@@ -49,7 +49,12 @@ impl Queue {
                 "its URL names no region: set AWS_REGION",
             ));
         }
-        let client = Client::new(&config);
+        Self::with_client(Client::new(&config), url).await
+    }
+
+    /// Uses your own client, and checks that the queue is there. Receives set their own timeout;
+    /// give the client a short one for the other calls.
+    pub async fn with_client(client: Client, url: &str) -> Result<Self, Error> {
         let name = QueueAttributeName::VisibilityTimeout;
         let reply = client
             .get_queue_attributes()
@@ -211,8 +216,9 @@ fn all_accepted(failed: &[BatchResultErrorEntry]) -> Result<(), Failure> {
 fn explain(
     error: impl ProvideErrorMetadata + std::error::Error + Send + Sync + 'static,
 ) -> Failure {
-    match error.code().zip(error.message()) {
-        Some((code, message)) => format!("{code}: {message}").into(),
+    let parts = error.code().zip(error.message());
+    match parts.map(|(code, message)| format!("{code}: {message}")) {
+        Some(text) => Failure::from(error).with_text(text),
         None => error.into(),
     }
 }

@@ -67,8 +67,11 @@ pub struct Json<T>(pub T);
 
 impl<T: DeserializeOwned + Send + Sync + 'static> Item for Json<T> {
     fn from_message(message: &Message) -> Result<Vec<Self>, Failure> {
-        let value = serde_json::from_str(message.body()?)
-            .map_err(|error| Failure::from(error).during("reading the message body as JSON"))?;
+        let value = serde_json::from_str(message.body()?).map_err(|error| {
+            Failure::from(error)
+                .during("reading the message body as JSON")
+                .permanent()
+        })?;
         Ok(vec![Json(value)])
     }
 }

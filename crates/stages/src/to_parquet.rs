@@ -35,8 +35,13 @@ impl ToParquet {
 impl Transform for ToParquet {
     fn output_name(&self, name: &str) -> Result<String, Failure> {
         // Even a forced format must not take the stage's own output.
-        if name.ends_with(EXTENSION) || !parquet::accepts(name, &self.settings) {
-            return Err(Failure::skip("not named as CSV, TSV or JSON Lines"));
+        if name.ends_with(EXTENSION) {
+            return Err(Failure::skip("it is Parquet already"));
+        }
+        if !parquet::accepts(name, &self.settings) {
+            return Err(Failure::skip_with_warning(
+                "not named as CSV, TSV or JSON Lines",
+            ));
         }
         Ok(format!("{name}{EXTENSION}"))
     }
@@ -51,7 +56,7 @@ impl Transform for ToParquet {
             &cancelled,
         )?;
         for note in &converted.notes {
-            tracing::warn!("{name}: {note}");
+            context.warn(note);
         }
         self.rows.fetch_add(converted.rows, Relaxed);
         Ok(converted.output.finish()?)

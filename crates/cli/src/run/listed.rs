@@ -2,14 +2,13 @@
 
 use std::io::{self, Write};
 use std::process::ExitCode;
-use std::sync::mpsc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use penstock_lcs::{Engine, Location, Received, Source, Stage, Storage};
-use stages::{ALREADY_SAVED, OWN_OUTPUT};
 
-use super::summary::{Summary, Unsaved};
+use super::summary::{Reports, Summary};
 
 pub(super) async fn run(
     engine: Engine<impl Stage>,
@@ -28,26 +27,22 @@ pub(super) async fn run(
         tokio::spawn(count(storage.list(from).await?, bar.clone()));
     }
 
-    let (note, notes) = mpsc::channel();
-    let progress = bar.clone();
+    let reports = Arc::new(Mutex::new(Reports::default()));
+    let (progress, reported) = (bar.clone(), Arc::clone(&reports));
     let mut engine = engine.on_item(move |report| {
         progress.inc(1);
-        let Err(why) = report.result else { return };
-        let unsaved = Unsaved {
-            name: report.label.to_owned(),
-            why: why.to_string(),
-        };
-        // These can number millions, and tell the user nothing: they are only counted.
-        if ![ALREADY_SAVED, OWN_OUTPUT].contains(&unsaved.why.as_str()) {
-            _ = note.send((why.is_skip(), unsaved));
-        }
+        reported
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .add(report);
     });
     let handle = engine.handle();
     super::signals::stop_on_signals(&handle)?;
     let figures = engine.run(listing).await;
     bar.finish_and_clear();
 
-    let summary = Summary::new(figures, notes.try_iter(), handle.is_stopped());
+    let reports = std::mem::take(&mut *reports.lock().unwrap_or_else(PoisonError::into_inner));
+    let summary = Summary::new(figures, reports, handle.is_stopped());
     let text = if json {
         summary.to_json().to_string()
     } else {

@@ -1,48 +1,66 @@
 //! What a run over a folder or a prefix came to.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
-use penstock_lcs::{Figures, LoopFigures};
+use penstock_lcs::{FailureKind, Figures, ItemReport, LoopFigures};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub(super) struct Unsaved {
-    pub(super) name: String,
-    pub(super) why: String,
+struct Line {
+    name: String,
+    why: String,
+}
+
+/// What there is to tell of single objects.
+#[derive(Debug, Default)]
+pub(super) struct Reports {
+    /// Skips that the user asked for can number millions, so they are only counted, by reason.
+    expected_skips: BTreeMap<String, u64>,
+    skips: Vec<Line>,
+    warnings: Vec<Line>,
+    failures: Vec<Line>,
+}
+
+impl Reports {
+    pub(super) fn add(&mut self, report: ItemReport<'_>) {
+        let line = |why: String| Line {
+            name: report.label.to_owned(),
+            why,
+        };
+        self.warnings
+            .extend(report.warnings.iter().cloned().map(line));
+        let Err(why) = report.result else { return };
+        match why.kind() {
+            FailureKind::Skipped => *self.expected_skips.entry(why.to_string()).or_default() += 1,
+            FailureKind::SkippedWithWarning => self.skips.push(line(why.to_string())),
+            _ => self.failures.push(line(why.to_string())),
+        }
+    }
 }
 
 #[derive(Debug)]
 pub(super) struct Summary {
     figures: Figures,
-    skips: Vec<Unsaved>,
-    failures: Vec<Unsaved>,
+    reports: Reports,
     was_stopped: bool,
 }
 
 impl Summary {
-    /// Each of `unsaved` comes with whether it was a skip.
-    pub(super) fn new(
-        figures: Figures,
-        unsaved: impl Iterator<Item = (bool, Unsaved)>,
-        was_stopped: bool,
-    ) -> Self {
-        let (mut skips, mut failures) = (Vec::new(), Vec::new());
-        for (is_skip, unsaved) in unsaved {
-            if is_skip { &mut skips } else { &mut failures }.push(unsaved);
-        }
-        skips.sort();
-        failures.sort();
+    pub(super) fn new(figures: Figures, mut reports: Reports, was_stopped: bool) -> Self {
+        reports.skips.sort();
+        reports.warnings.sort();
+        reports.failures.sort();
         Self {
             figures,
-            skips,
-            failures,
+            reports,
             was_stopped,
         }
     }
 
     pub(super) fn is_success(&self) -> bool {
-        self.failures.is_empty() && !self.was_stopped
+        self.reports.failures.is_empty() && !self.was_stopped
     }
 
     pub(super) fn to_json(&self) -> Value {
@@ -61,8 +79,11 @@ impl Summary {
             "skipped": figures.skipped,
             "failed": figures.failed,
             "stopped": self.was_stopped,
-            "skips": self.skips,
-            "failures": self.failures,
+            "skips": self.reports.skips,
+            "expected_skips": self.reports.expected_skips,
+            "warnings": self.reports.warnings,
+            "failures": self.reports.failures,
+            "counts": figures.counts,
             "seconds": figures.elapsed.as_secs_f64(),
             "cpu_percent": figures.cpu_share * 100.0,
             "peak_bytes": figures.peak_bytes,
@@ -89,15 +110,37 @@ impl fmt::Display for Summary {
         if saved > 0 {
             writeln!(f, "{}\n", self.figures)?;
         }
-        for (verb, unsaved) in [("skipped", &self.skips), ("failed", &self.failures)] {
-            for Unsaved { name, why } in unsaved {
-                writeln!(f, "{verb} {}: {}", on_one_line(name), on_one_line(why))?;
+        let Reports {
+            expected_skips,
+            skips,
+            warnings,
+            failures,
+        } = &self.reports;
+        for (why, count) in expected_skips {
+            let files = if *count == 1 { "file" } else { "files" };
+            writeln!(f, "skipped {count} {files}: {}", on_one_line(why))?;
+        }
+        for (heading, lines) in [
+            ("skipped", skips),
+            ("warning for", warnings),
+            ("failed", failures),
+        ] {
+            for Line { name, why } in lines {
+                writeln!(f, "{heading} {}: {}", on_one_line(name), on_one_line(why))?;
             }
+        }
+        for (name, count) in &self.figures.counts {
+            writeln!(f, "{name}: {count}")?;
         }
         write!(
             f,
             "{saved} saved, {skipped} skipped, {failed} failed in {elapsed:.1?}"
         )?;
+        match warnings.len() {
+            0 => {}
+            1 => write!(f, ", with 1 warning")?,
+            count => write!(f, ", with {count} warnings")?,
+        }
         if self.was_stopped {
             write!(
                 f,

@@ -7,15 +7,17 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use super::handle::Wish;
-use super::items::Items;
-use super::keeper::Keeper;
-use super::ledger::Ledger;
+use super::acknowledger::Acknowledger;
+use super::handle::StopRequest;
+use super::in_flight::{Finished, InFlight};
+use super::items::{EndedItem, Items};
 use super::poller::{Delivery, Poller};
+use super::tally::Tally;
 use super::{Engine, Handle};
+use crate::context::Notes;
 use crate::gate::{Reporter, Status};
 use crate::manager::{Intake, Manager, Sample, Supply};
-use crate::{Failure, Message, Outcome, Source, Stage, machine};
+use crate::{Failure, FailureKind, Item, Message, Outcome, Source, Stage, machine};
 
 /// The longest that the loop sleeps.
 const TICK: Duration = Duration::from_millis(250);
@@ -39,10 +41,11 @@ pub(super) struct Driver<S: Stage, Q> {
     handle: Handle,
     manager: Manager,
     intake: Intake,
-    ledger: Ledger<S::Item>,
+    in_flight: InFlight<S::Item>,
     items: Items<S>,
+    tally: Tally,
     poller: Poller<Q>,
-    keeper: Keeper<Q>,
+    acknowledger: Acknowledger<Q>,
     reporter: Reporter,
 }
 
@@ -52,7 +55,7 @@ impl<S: Stage, Q: Source> Driver<S, Q> {
             batch_size: source.batch_size().max(1),
             is_shared: source.is_shared(),
         };
-        let now = Instant::now();
+        let (now, items) = (Instant::now(), Items::new(engine, deadline));
         Self {
             state: State::Running,
             began: now,
@@ -62,30 +65,34 @@ impl<S: Stage, Q: Source> Driver<S, Q> {
             handle: engine.handle(),
             manager: Manager::new(&engine.config, engine.handle.cores(), supply),
             intake: Intake::default(),
-            ledger: Ledger::new(),
-            items: Items::new(engine, deadline),
+            in_flight: InFlight::new(),
+            tally: Tally::new(Arc::clone(&items.meter), engine.observer.clone()),
+            items,
             poller: Poller::new(Arc::clone(&source)),
-            keeper: Keeper::new(source),
+            acknowledger: Acknowledger::new(source),
             reporter: Reporter::new(engine.gate.clone()),
         }
     }
 
     /// Makes these messages the whole of the run.
     pub(super) fn with_batch(mut self, messages: Vec<Message>) -> Self {
-        self.ledger.add(messages, self.began);
+        let finished = self.in_flight.add(messages, self.began);
+        self.acknowledge(finished);
         self.poller.has_ended = true;
         self
     }
 
     pub(super) async fn run(mut self) {
         let meter = Arc::clone(&self.items.meter);
-        let mut wishes = self.handle.wishes();
+        let mut stop_requests = self.handle.stop_requests();
         let mut timer = pin!(sleep_until(self.began));
         loop {
             let now = Instant::now();
-            self.items.collect(&mut self.ledger);
-            let wish = *wishes.borrow_and_update();
-            self.wind_down(now, wish).await;
+            while let Some(ended) = self.items.try_next_ended() {
+                self.end_item(ended);
+            }
+            let request = *stop_requests.borrow_and_update();
+            self.wind_down(now, request).await;
             let wake_at = self.step(now);
             if self.is_over(now) {
                 break;
@@ -94,12 +101,12 @@ impl<S: Stage, Q: Source> Driver<S, Q> {
                 timer.as_mut().reset(wake_at);
             }
             tokio::select! {
-                () = self.items.ended(&mut self.ledger) => {}
+                Some(ended) = self.items.next_ended() => self.end_item(ended),
                 () = meter.changed.notified() => {}
                 delivery = self.poller.delivery() => self.take(delivery),
                 () = self.reporter.exchanged() => {}
-                () = self.keeper.call_ended() => {}
-                _ = wishes.changed() => {}
+                () = self.acknowledger.call_ended() => {}
+                _ = stop_requests.changed() => {}
                 () = &mut timer => {}
             }
         }
@@ -108,18 +115,18 @@ impl<S: Stage, Q: Source> Driver<S, Q> {
     }
 
     /// Moves towards the end when asked to, or when time is up.
-    async fn wind_down(&mut self, now: Instant, wish: Wish) {
-        if matches!(self.state, State::Running) && wish != Wish::Run {
+    async fn wind_down(&mut self, now: Instant, request: StopRequest) {
+        if matches!(self.state, State::Running) && request != StopRequest::None {
             self.state = State::Draining {
                 until: now + self.drain_limit,
             };
         }
         let outcome = match self.state {
             State::HandingBack { .. } => return,
-            _ if self.deadline.is_some_and(|deadline| now >= deadline) => {
-                Outcome::Failed(Failure::from("not finished by the deadline"))
-            }
-            State::Draining { .. } if wish == Wish::Abort => Outcome::Released,
+            _ if self.deadline.is_some_and(|deadline| now >= deadline) => Outcome::Failed(
+                Failure::new(FailureKind::TimedOut, "not finished by the deadline"),
+            ),
+            State::Draining { .. } if request == StopRequest::Abort => Outcome::Released,
             State::Draining { .. } if self.handle.is_under_agent() && self.items.any_running() => {
                 return;
             }
@@ -130,7 +137,50 @@ impl<S: Stage, Q: Source> Driver<S, Q> {
             until: now + HAND_BACK_LIMIT,
         };
         self.poller.hang_up();
-        self.items.abandon(&mut self.ledger, &outcome).await;
+        self.items.cancel_all();
+        while let Some(mut ended) = self.items.next_ended().await {
+            if matches!(ended.outcome, Outcome::Released) {
+                ended.outcome = outcome.clone();
+            }
+            self.end_item(ended);
+        }
+        self.end_backlog(&outcome);
+    }
+
+    /// Ends every item that has not been admitted.
+    fn end_backlog(&mut self, outcome: &Outcome) {
+        while let Some((key, item)) = self.in_flight.backlog.pop_front() {
+            self.end_item(EndedItem {
+                key,
+                item: Arc::new(item),
+                outcome: outcome.clone(),
+                notes: Notes::default(),
+            });
+        }
+    }
+
+    fn end_item(&mut self, ended: EndedItem<S::Item>) {
+        let result = match &ended.outcome {
+            Outcome::Done => Some(Ok(())),
+            Outcome::Failed(why) => Some(Err(why)),
+            Outcome::Released => None,
+        };
+        if let Some((message, result)) = self.in_flight.message(ended.key).zip(result) {
+            self.tally
+                .record(message, ended.item.label(), result, &ended.notes);
+        }
+        let finished = self.in_flight.end_item(ended.key, ended.outcome);
+        self.acknowledge(finished);
+    }
+
+    fn acknowledge(&mut self, messages: Vec<Finished>) {
+        for finished in messages {
+            if let Some(why) = &finished.unreadable {
+                self.tally
+                    .record(&finished.lease.message, None, Err(why), &Notes::default());
+            }
+            self.acknowledger.push(finished);
+        }
     }
 
     /// Does all that can be done now, and says when to look again.
@@ -142,16 +192,16 @@ impl<S: Stage, Q: Source> Driver<S, Q> {
             }
             State::Draining { until } | State::HandingBack { until } => {
                 self.items.stop_starting();
-                self.ledger.release_backlog();
+                self.end_backlog(&Outcome::Released);
                 Some(until)
             }
         };
-        let settle_at = self.keeper.tend(&mut self.ledger, now);
+        let settle_at = self.acknowledger.start_due_calls(&mut self.in_flight, now);
         self.reporter.tend(now, self.status());
 
         let figures = &mut self.items.meter.read().figures;
         figures.held = self.held();
-        figures.released = self.keeper.totals.released;
+        figures.released = self.acknowledger.totals.released;
         let manager_wakes = self.intake.wake_at.map(|at| self.began + at);
         [state_ends, settle_at, manager_wakes]
             .into_iter()
@@ -169,9 +219,9 @@ impl<S: Stage, Q: Source> Driver<S, Q> {
             self.intake = self.manager.step(now - self.began, &sample);
             let active = sample.active();
             let may_overdraw = |admitted| self.manager.may_overdraw(active + admitted);
-            let admitted = self
-                .items
-                .admit(&mut self.ledger, self.intake.admit, may_overdraw);
+            let admitted =
+                self.items
+                    .admit(&mut self.in_flight.backlog, self.intake.admit, may_overdraw);
             if may_receive && self.intake.ask > 0 {
                 self.poller.ask(self.intake.ask, now);
             } else if admitted == 0 {
@@ -186,11 +236,12 @@ impl<S: Stage, Q: Source> Driver<S, Q> {
     fn take(&mut self, delivery: Delivery) {
         let now = Instant::now();
         if let Some(fill) = delivery.fill {
-            let (began, failures) = (delivery.began - self.began, self.items.failures_in_a_row);
+            let (began, failures) = (delivery.began - self.began, self.tally.failures_in_a_row);
             self.manager
                 .received(began, now - self.began, fill, failures);
         }
-        self.ledger.add(delivery.messages, now);
+        let finished = self.in_flight.add(delivery.messages, now);
+        self.acknowledge(finished);
     }
 
     fn sample(&self) -> Sample {
@@ -201,13 +252,13 @@ impl<S: Stage, Q: Source> Driver<S, Q> {
         };
         let memory_is_full = !self
             .items
-            .has_room_for(self.ledger.backlog.front().map(|(_, item)| item));
+            .has_room_for(self.in_flight.backlog.front().map(|(_, item)| item));
         let readings = self.items.meter.read();
         Sample {
             open_receives: self.poller.open(),
             asked: self.poller.asked,
             held: self.held(),
-            backlog: self.ledger.backlog.len(),
+            backlog: self.in_flight.backlog.len(),
             loading: readings.figures.load.depth,
             waiting: readings.figures.wait.depth,
             computing: readings.figures.compute.depth,
@@ -221,7 +272,7 @@ impl<S: Stage, Q: Source> Driver<S, Q> {
     }
 
     fn held(&self) -> usize {
-        self.ledger.len() + self.keeper.settling()
+        self.in_flight.len() + self.acknowledger.len()
     }
 
     fn status(&self) -> Status {
@@ -229,8 +280,8 @@ impl<S: Stage, Q: Source> Driver<S, Q> {
             slots: self.intake.capacity,
             held: self.held(),
             receiving: self.poller.open(),
-            finished: self.keeper.totals.finished,
-            finished_seconds: self.keeper.totals.finished_time.as_secs_f64(),
+            finished: self.acknowledger.totals.finished,
+            finished_seconds: self.acknowledger.totals.finished_time.as_secs_f64(),
             healthy: self.poller.is_healthy(),
         }
     }

@@ -7,14 +7,13 @@ use std::time::{Duration, Instant};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
-use super::lock;
 use super::meter::Meter;
 use crate::budget::Budget;
-use crate::{Error, Figures, Gate, children, machine};
+use crate::{Error, Figures, Gate, children, lock, machine};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Wish {
-    Run,
+pub(super) enum StopRequest {
+    None,
     Stop,
     Abort,
 }
@@ -27,7 +26,7 @@ pub struct Handle(Arc<Shared>);
 struct Shared {
     cores: usize,
     is_under_agent: AtomicBool,
-    wish: watch::Sender<Wish>,
+    request: watch::Sender<StopRequest>,
     latest: Mutex<Option<Latest>>,
 }
 
@@ -43,11 +42,11 @@ struct Latest {
 
 impl Handle {
     pub(super) fn new() -> Self {
-        let wish = watch::Sender::new(Wish::Run);
+        let request = watch::Sender::new(StopRequest::None);
         Self(Arc::new(Shared {
             cores: machine::cores(),
             is_under_agent: Gate::folder_from_env().is_some().into(),
-            wish,
+            request,
             latest: Mutex::default(),
         }))
     }
@@ -56,13 +55,13 @@ impl Handle {
     /// have until the drain limit, or as long as they need under an agent. The rest is handed back.
     pub fn stop(&self) {
         self.0
-            .wish
-            .send_modify(|wish| *wish = Wish::Stop.max(*wish));
+            .request
+            .send_modify(|request| *request = StopRequest::Stop.max(*request));
     }
 
     /// Stops now: running items are cancelled and handed back too.
     pub fn abort(&self) {
-        self.0.wish.send_replace(Wish::Abort);
+        self.0.request.send_replace(StopRequest::Abort);
     }
 
     /// Stops on the first SIGTERM or SIGINT, and aborts on the second. Needs a Tokio runtime.
@@ -101,7 +100,7 @@ impl Handle {
 
     /// Whether a stop has been asked for.
     pub fn is_stopped(&self) -> bool {
-        *self.0.wish.borrow() != Wish::Run
+        *self.0.request.borrow() != StopRequest::None
     }
 
     /// The figures of the current run.
@@ -127,8 +126,8 @@ impl Handle {
         self.0.cores
     }
 
-    pub(super) fn wishes(&self) -> watch::Receiver<Wish> {
-        self.0.wish.subscribe()
+    pub(super) fn stop_requests(&self) -> watch::Receiver<StopRequest> {
+        self.0.request.subscribe()
     }
 
     pub(super) fn meter(&self) -> Option<Arc<Meter>> {

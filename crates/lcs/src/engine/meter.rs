@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 
-use super::lock;
 use crate::manager::{Average, Latencies};
-use crate::{Figures, LoopFigures};
+use crate::{Failure, Figures, LoopFigures, lock};
 
 #[derive(Debug, Default)]
 pub(super) struct Meter {
@@ -79,8 +78,8 @@ pub(super) struct Ticket {
 }
 
 impl Ticket {
-    /// Ends the current phase. Only a success says how long the next items will take.
-    pub(super) fn advance(&mut self, cost: Cost, succeeded: bool) {
+    /// Ends the current phase. A failure says nothing of how long the next items will take.
+    pub(super) fn advance(&mut self, cost: Cost, failure: Option<&Failure>) {
         let Some(phase) = self.phase else { return };
         let mut readings = self.meter.read();
         let figures = readings.of(phase);
@@ -95,7 +94,9 @@ impl Ticket {
             save,
         } = &mut readings.latencies;
         let (latency, next) = match phase {
-            _ if !succeeded => (None, None),
+            // A filter does all its work before it finds that there is nothing to save.
+            Phase::Compute if failure.is_some_and(Failure::is_skip) => (Some(compute), None),
+            _ if failure.is_some() => (None, None),
             Phase::Load => (Some(load), Some(Phase::Wait)),
             Phase::Wait => (None, Some(Phase::Compute)),
             Phase::Compute => (Some(compute), Some(Phase::Save)),
@@ -110,6 +111,10 @@ impl Ticket {
         self.phase = next;
         drop(readings);
         self.meter.changed.notify_one();
+    }
+
+    pub(super) fn record_footprint(&self, bytes: u64) {
+        self.meter.read().footprint.add(bytes as f64);
     }
 }
 

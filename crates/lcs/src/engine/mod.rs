@@ -1,17 +1,30 @@
 //! Runs a stage.
+//!
+//! One loop, the `driver`, owns the parts below and passes values between them:
+//!
+//! | module | takes | gives |
+//! |---|---|---|
+//! | `poller` | how many messages to ask for | messages |
+//! | `in_flight` | messages, and the outcome of each item | items to start, and finished messages |
+//! | `items` | items to start, each as an `item_task` that computes on the `pool` | ended items |
+//! | `tally` | ended items | figures, log lines and reports |
+//! | `acknowledger` | finished messages | calls to the source |
+//!
+//! The `meter` times each step for the manager, and the `handle` watches and stops a run.
 
+mod acknowledger;
 mod driver;
 mod handle;
+mod in_flight;
+mod item_task;
 mod items;
-mod journey;
-mod keeper;
-mod ledger;
 mod meter;
 mod poller;
 mod pool;
+mod tally;
 
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -20,24 +33,14 @@ use tokio::time::{Instant, timeout};
 use self::driver::Driver;
 pub use self::handle::Handle;
 use self::pool::Pool;
-use crate::{Config, Error, Failure, Figures, Gate, Message, Received, Settled, Source, Stage};
+pub use self::tally::ItemReport;
+use self::tally::Observer;
+use crate::{
+    Config, Error, Failure, Figures, Gate, Message, Received, Settled, Source, Stage, lock,
+};
 
 /// How long a cancelled compute has to return before its thread counts as stuck.
 pub(crate) const CANCEL_GRACE: Duration = Duration::from_millis(500);
-
-type Observer = Arc<dyn Fn(ItemReport<'_>) + Send + Sync>;
-
-/// How one item ended.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct ItemReport<'a> {
-    /// The message that it came in.
-    pub message: &'a Message,
-    /// Its [label](crate::Item::label), or else the id of its message.
-    pub label: &'a str,
-    /// Saved, or why not. That may be a [skip](Failure::is_skip).
-    pub result: Result<(), &'a Failure>,
-}
 
 /// Runs a [`Stage`], on a source or on one batch after another.
 pub struct Engine<S> {
@@ -77,6 +80,7 @@ impl<S: Stage> Engine<S> {
     }
 
     /// Tells `observer`, in place of the log, how each item ends. It must not block.
+    /// [Warnings](crate::Context::warn) are still logged.
     #[must_use]
     pub fn on_item(mut self, observer: impl Fn(ItemReport<'_>) + Send + Sync + 'static) -> Self {
         self.observer = Some(Arc::new(observer));
@@ -157,11 +161,6 @@ impl Source for Batch {
     fn is_shared(&self) -> bool {
         false
     }
-}
-
-/// No stage's code runs under these locks, so a poisoned one still guards sound data.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Turns a panic in a source's call into that call's failure.

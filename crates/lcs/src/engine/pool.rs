@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-use super::lock;
+use crate::lock;
 
 type Job = Box<dyn FnOnce() + Send>;
 

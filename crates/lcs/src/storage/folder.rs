@@ -61,7 +61,7 @@ fn content_of(entry: &DirEntry, root: &Path) -> Option<Content> {
     }
     Some(match entry.path().strip_prefix(root).ok()?.to_str() {
         _ if !entry.file_type().is_file() => {
-            Content::Unreadable(Failure::skip("not a regular file"))
+            Content::Unreadable(Failure::skip_with_warning("not a regular file"))
         }
         Some(name) => Content::Object(Object::file(entry.path(), name)),
         None => Content::Unreadable("its name is not UTF-8: rename it".into()),

@@ -98,6 +98,55 @@ async fn a_stuck_thread_is_replaced_and_what_it_computes_is_never_saved() {
     assert_eq!(puppet.seen("save"), ["next", "last"]);
 }
 
+/// Warns of 1, skips 3 with a warning, fails 5, and counts them all.
+struct Doubtful;
+
+impl Stage for Doubtful {
+    type Item = Json<u64>;
+    type Loaded = ();
+    type Computed = ();
+
+    async fn load(&self, _: &Json<u64>, _: &Context) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    fn compute(&self, &Json(number): &Json<u64>, (): (), context: &Context) -> Result<(), Failure> {
+        context.count("Sum", number);
+        match number {
+            1 => (0..1000).for_each(|row| context.warn(format_args!("row {row}"))),
+            3 => return Err(Failure::skip_with_warning("unknown")),
+            5 => return Err("broken".into()),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    async fn save(&self, _: &Json<u64>, (): (), _: &Context) -> Result<(), Failure> {
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn warnings_and_counts_reach_the_reports_and_the_figures() {
+    let (sender, warnings) = std::sync::mpsc::channel();
+    let mut engine = Engine::new(Doubtful, Config::default())
+        .unwrap()
+        .on_item(move |report| {
+            report
+                .warnings
+                .iter()
+                .for_each(|text| sender.send(format!("{}: {text}", report.label)).unwrap())
+        });
+    let settled = engine.run_batch(messages("1 2 3 5"), None).await;
+
+    assert_eq!(returned(&settled), ["5"]);
+    let warnings = Vec::from_iter(warnings.try_iter());
+    assert_eq!((warnings.len(), warnings[0].as_str()), (100, "1: row 0"));
+    let figures = engine.handle().figures();
+    assert_eq!((figures.saved, figures.skipped, figures.warned), (2, 1, 2));
+    assert_eq!(figures.counts["Sum"], 1 + 2 + 3);
+}
+
 /// One of the numbers in a message's body. Negative ones fail.
 struct Number(i32);
 

@@ -12,26 +12,9 @@ use tokio::sync::oneshot;
 use super::meter::{Cost, Ticket};
 use super::pool::Pool;
 use crate::machine::thread_cpu;
-use crate::{Context, Failure, Stage};
+use crate::{Context, Failure, Outcome, Stage};
 
-/// How an item ended.
-#[derive(Debug)]
-pub(super) enum Ending {
-    Saved {
-        footprint: u64,
-    },
-    Failed(Failure),
-    /// The worker began to stop before its compute started.
-    Unstarted,
-}
-
-impl From<Failure> for Ending {
-    fn from(failure: Failure) -> Self {
-        Self::Failed(failure)
-    }
-}
-
-pub(super) struct Journey<S: Stage> {
+pub(super) struct ItemTask<S: Stage> {
     pub(super) stage: Arc<S>,
     pub(super) item: Arc<S::Item>,
     pub(super) context: Context,
@@ -39,57 +22,59 @@ pub(super) struct Journey<S: Stage> {
     pub(super) probe: Probe,
 }
 
-impl<S: Stage> Journey<S> {
-    pub(super) async fn travel(mut self, pool: Arc<Pool>) -> Result<Ending, Ending> {
+impl<S: Stage> ItemTask<S> {
+    /// The item is released if the worker begins to stop before its compute starts.
+    pub(super) async fn run(mut self, pool: Arc<Pool>) -> Outcome {
         let load = async { self.stage.load(&self.item, &self.context).await };
         let (loaded, cost) = self.probe.run(load).await;
-        self.ticket.advance(cost, loaded.is_ok());
-        let loaded = loaded?;
+        self.ticket.advance(cost, loaded.as_ref().err());
+        let loaded = match loaded {
+            Ok(loaded) => loaded,
+            Err(why) => return Outcome::Failed(why),
+        };
 
         let (reply, replied) = oneshot::channel();
         let queued = Instant::now();
         pool.push(Box::new(move || {
-            let computed = self.compute(loaded, queued);
-            // Nobody listens for an abandoned item, so its result goes no further.
-            drop(reply.send(computed.map(|computed| (self, computed))));
+            if !self.context.run().stopping.load(Relaxed) {
+                let computed = self.compute(loaded, queued);
+                // Nobody listens for an abandoned item, so its result goes no further.
+                drop(reply.send((self, computed)));
+            }
         }));
-        let (mut this, computed) = replied.await.map_err(|_| Ending::Unstarted)??;
+        let Ok((mut this, computed)) = replied.await else {
+            return Outcome::Released;
+        };
 
-        let save = async { this.stage.save(&this.item, computed, &this.context).await };
-        let (saved, cost) = this.probe.run(save).await;
-        this.ticket.advance(cost, saved.is_ok());
-        saved?;
-        Ok(Ending::Saved {
-            footprint: this.context.account().footprint(),
-        })
+        let saved = match computed {
+            Ok(computed) => this.save(computed).await,
+            Err(why) => Err(why),
+        };
+        if saved.as_ref().err().is_none_or(Failure::is_skip) {
+            this.ticket
+                .record_footprint(this.context.account().footprint());
+        }
+        saved.map_or_else(Outcome::Failed, |()| Outcome::Done)
     }
 
-    fn compute(&mut self, loaded: S::Loaded, queued: Instant) -> Result<S::Computed, Ending> {
-        if self.context.run().stopping.load(Relaxed) {
-            return Err(Ending::Unstarted);
-        }
-        let began = Instant::now();
-        self.ticket.advance(
-            Cost {
-                time: began - queued,
-                cpu: Duration::ZERO,
-            },
-            true,
-        );
-        let mut cpu = Duration::ZERO;
-        let computed = self.probe.call(&mut cpu, || {
-            self.stage.compute(&self.item, loaded, &self.context)
-        });
-        let computed = computed.flatten();
+    fn compute(&mut self, loaded: S::Loaded, queued: Instant) -> Result<S::Computed, Failure> {
+        let (began, mut cpu) = (Instant::now(), Duration::ZERO);
+        let time = began - queued;
+        self.ticket.advance(Cost { time, cpu }, None);
+        let compute = || self.stage.compute(&self.item, loaded, &self.context);
+        let computed = self.probe.call(&mut cpu, compute).flatten();
         self.context.account().release_reservation();
-        self.ticket.advance(
-            Cost {
-                time: began.elapsed(),
-                cpu,
-            },
-            computed.is_ok(),
-        );
-        Ok(computed?)
+        let time = began.elapsed();
+        self.ticket
+            .advance(Cost { time, cpu }, computed.as_ref().err());
+        computed
+    }
+
+    async fn save(&mut self, computed: S::Computed) -> Result<(), Failure> {
+        let save = async { self.stage.save(&self.item, computed, &self.context).await };
+        let (saved, cost) = self.probe.run(save).await;
+        self.ticket.advance(cost, saved.as_ref().err());
+        saved
     }
 }
 

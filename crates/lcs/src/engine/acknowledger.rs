@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use super::ledger::{Entry, Ledger};
+use super::in_flight::{Finished, InFlight, Lease};
 use crate::{Failure, Item, Outcome, Settled, Source};
 
 /// How long a finished message waits for others to share its call.
@@ -25,9 +25,11 @@ enum Call {
     Extend(Instant, Result<(), Failure>),
 }
 
-pub(super) struct Keeper<Q> {
+pub(super) struct Acknowledger<Q> {
     source: Arc<Q>,
     calls: JoinSet<Call>,
+    /// Messages for the next settle call.
+    waiting: Vec<Finished>,
     /// Messages in the settle call that is under way.
     settling: usize,
     is_extending: bool,
@@ -38,11 +40,12 @@ pub(super) struct Keeper<Q> {
     pub(super) totals: Totals,
 }
 
-impl<Q: Source> Keeper<Q> {
+impl<Q: Source> Acknowledger<Q> {
     pub(super) fn new(source: Arc<Q>) -> Self {
         Self {
             source,
             calls: JoinSet::new(),
+            waiting: Vec::new(),
             settling: 0,
             is_extending: false,
             settle_at: None,
@@ -52,22 +55,28 @@ impl<Q: Source> Keeper<Q> {
         }
     }
 
-    pub(super) fn settling(&self) -> usize {
-        self.settling
+    pub(super) fn push(&mut self, finished: Finished) {
+        self.waiting.push(finished);
+    }
+
+    /// The finished messages that the source has not confirmed yet.
+    pub(super) fn len(&self) -> usize {
+        self.waiting.len() + self.settling
     }
 
     /// Starts the calls that are due, and says when a waiting batch will be.
-    pub(super) fn tend<I: Item>(
+    pub(super) fn start_due_calls<I: Item>(
         &mut self,
-        ledger: &mut Ledger<I>,
+        in_flight: &mut InFlight<I>,
         now: Instant,
     ) -> Option<Instant> {
         // An extension that landed after a release would hide the message again.
-        let can_settle = self.settling == 0 && !self.is_extending && !ledger.ended.is_empty();
+        let can_settle = self.settling == 0 && !self.is_extending && !self.waiting.is_empty();
         if can_settle {
             let due = *self.settle_at.get_or_insert(now + LINGER);
-            if now >= due || ledger.ended.len() >= self.source.batch_size() || !ledger.has_open() {
-                self.settle(ledger, now);
+            if now >= due || self.waiting.len() >= self.source.batch_size() || in_flight.len() == 0
+            {
+                self.settle(now);
             }
         }
         if let Some(lease) = self
@@ -75,24 +84,22 @@ impl<Q: Source> Keeper<Q> {
             .lease()
             .filter(|_| now >= self.extend_at && !self.is_extending)
         {
-            self.extend(ledger, now, lease);
+            self.extend(in_flight, now, lease);
         }
         self.settle_at.filter(|&due| due > now)
     }
 
-    fn settle<I>(&mut self, ledger: &mut Ledger<I>, now: Instant) {
-        let mut settled = Vec::with_capacity(ledger.ended.len());
-        for entry in ledger.ended.drain(..) {
-            if matches!(entry.outcome, Outcome::Released) {
+    fn settle(&mut self, now: Instant) {
+        let mut settled = Vec::with_capacity(self.waiting.len());
+        for Finished { lease, outcome, .. } in self.waiting.drain(..) {
+            if matches!(outcome, Outcome::Released) {
                 self.totals.released += 1;
             } else {
                 self.totals.finished += 1;
-                self.totals.finished_time += now - entry.received;
+                self.totals.finished_time += now - lease.received;
             }
-            settled.push(Settled {
-                message: entry.message,
-                outcome: entry.outcome,
-            });
+            let message = lease.message;
+            settled.push(Settled { message, outcome });
         }
         (self.settling, self.settle_at) = (settled.len(), None);
         let source = Arc::clone(&self.source);
@@ -101,17 +108,19 @@ impl<Q: Source> Keeper<Q> {
     }
 
     /// Renews at a third of the lease, which leaves time for several more tries.
-    fn extend<I: Item>(&mut self, ledger: &mut Ledger<I>, now: Instant, lease: Duration) {
-        self.extend_at = now + lease / 10;
-        let is_due = |entry: &Entry, at: Instant| at - entry.extended >= lease / 3;
-        if let Some(at) = self.renewed.take() {
-            ledger
-                .entries()
-                .filter(|entry| is_due(entry, at))
-                .for_each(|entry| entry.extended = at);
+    fn extend<I: Item>(&mut self, in_flight: &mut InFlight<I>, now: Instant, length: Duration) {
+        self.extend_at = now + length / 10;
+        let is_due = |lease: &Lease, at: Instant| at - lease.extended >= length / 3;
+        let waiting = self.waiting.iter_mut().map(|finished| &mut finished.lease);
+        let (renewed, mut held) = (self.renewed.take(), Vec::new());
+        for lease in in_flight.leases().chain(waiting) {
+            if let Some(at) = renewed.filter(|&at| is_due(lease, at)) {
+                lease.extended = at;
+            }
+            if is_due(lease, now) {
+                held.push(lease.message.clone());
+            }
         }
-        let due = ledger.entries().filter(|entry| is_due(entry, now));
-        let held: Vec<_> = due.map(|entry| entry.message.clone()).collect();
         if !held.is_empty() {
             self.is_extending = true;
             let source = Arc::clone(&self.source);

@@ -1,0 +1,184 @@
+//! The messages being worked on: which items may start, and how each message ends. Pure.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use tokio::time::Instant;
+
+use crate::{Failure, Item, Message, Outcome};
+
+/// Names one delivery. A message's own id will not do: a queue can deliver it twice.
+pub(super) type Key = u64;
+
+/// A message that is hidden from other consumers.
+#[derive(Debug)]
+pub(super) struct Lease {
+    pub(super) message: Message,
+    pub(super) received: Instant,
+    pub(super) extended: Instant,
+}
+
+/// A message with no work left, for the source to hear of.
+#[derive(Debug)]
+pub(super) struct Finished {
+    pub(super) lease: Lease,
+    pub(super) outcome: Outcome,
+    /// Why its items could not be read. No item reports this, since there was none.
+    pub(super) unreadable: Option<Failure>,
+}
+
+struct Open {
+    lease: Lease,
+    /// Over its items that have ended.
+    outcome: Outcome,
+    items_left: usize,
+}
+
+pub(super) struct InFlight<I> {
+    next_key: Key,
+    open: BTreeMap<Key, Open>,
+    /// For each FIFO group with a message under way, the messages behind that one.
+    groups: HashMap<String, VecDeque<Key>>,
+    /// Items that may be admitted, oldest first.
+    pub(super) backlog: VecDeque<(Key, I)>,
+}
+
+impl<I: Item> InFlight<I> {
+    pub(super) fn new() -> Self {
+        Self {
+            next_key: 0,
+            open: BTreeMap::new(),
+            groups: HashMap::new(),
+            backlog: VecDeque::new(),
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.open.len()
+    }
+
+    pub(super) fn message(&self, key: Key) -> Option<&Message> {
+        self.open.get(&key).map(|open| &open.lease.message)
+    }
+
+    pub(super) fn leases(&mut self) -> impl Iterator<Item = &mut Lease> {
+        self.open.values_mut().map(|open| &mut open.lease)
+    }
+
+    /// Takes in the messages of one receive, and returns those that are finished at once.
+    #[must_use]
+    pub(super) fn add(&mut self, messages: Vec<Message>, now: Instant) -> Vec<Finished> {
+        // All are queued before any begins, so that an unreadable one holds back its group.
+        let heads: Vec<_> = messages
+            .into_iter()
+            .filter_map(|message| self.queue(message, now))
+            .collect();
+        let mut finished = Vec::new();
+        for head in heads {
+            self.begin(Some(head), &mut finished);
+        }
+        finished
+    }
+
+    /// Records how one item ended, and returns the messages that this finishes. The first failure
+    /// of a message's items is the message's.
+    #[must_use]
+    pub(super) fn end_item(&mut self, key: Key, outcome: Outcome) -> Vec<Finished> {
+        let mut finished = Vec::new();
+        let Some(open) = self.open.get_mut(&key) else {
+            return finished;
+        };
+        open.record(outcome);
+        open.items_left -= 1;
+        if open.items_left == 0 {
+            let next = self.close(key, None, &mut finished);
+            self.begin(next, &mut finished);
+        }
+        finished
+    }
+
+    /// Returns the message's key unless it must wait behind its group.
+    fn queue(&mut self, message: Message, now: Instant) -> Option<Key> {
+        let key = self.next_key;
+        self.next_key += 1;
+        let group = message.group().map(str::to_owned);
+        let open = Open {
+            lease: Lease {
+                message,
+                received: now,
+                extended: now,
+            },
+            outcome: Outcome::Done,
+            items_left: 0,
+        };
+        self.open.insert(key, open);
+        let Some(group) = group else { return Some(key) };
+        let behind = self
+            .groups
+            .entry(group)
+            .and_modify(|behind| behind.push_back(key))
+            .or_default();
+        behind.is_empty().then_some(key)
+    }
+
+    /// Puts a message's items in the backlog. One with no items ends, and the next in its group begins.
+    fn begin(&mut self, mut next: Option<Key>, finished: &mut Vec<Finished>) {
+        while let Some(key) = next {
+            let Some(open) = self.open.get_mut(&key) else {
+                return;
+            };
+            let items = catch_unwind(AssertUnwindSafe(|| I::from_message(&open.lease.message)));
+            let unreadable = match items.map_err(Failure::from_panic).flatten() {
+                Ok(items) if items.is_empty() => None,
+                Ok(items) => {
+                    open.items_left = items.len();
+                    let items = items.into_iter().map(|item| (key, item));
+                    return self.backlog.extend(items);
+                }
+                Err(why) => {
+                    open.record(Outcome::Failed(why.clone()));
+                    Some(why)
+                }
+            };
+            next = self.close(key, unreadable, finished);
+        }
+    }
+
+    /// Ends a message, and returns the next of its group if that may begin. If it may not, the rest
+    /// of the group is released.
+    fn close(
+        &mut self,
+        key: Key,
+        unreadable: Option<Failure>,
+        finished: &mut Vec<Finished>,
+    ) -> Option<Key> {
+        let Open { lease, outcome, .. } = self.open.remove(&key)?;
+        let (message, is_done) = (lease.message.clone(), outcome.is_done());
+        finished.push(Finished {
+            lease,
+            outcome,
+            unreadable,
+        });
+        let group = message.group()?;
+        if is_done && let Some(next) = self.groups.get_mut(group)?.pop_front() {
+            return Some(next);
+        }
+        let behind = self.groups.remove(group)?;
+        let behind = behind.iter().filter_map(|key| self.open.remove(key));
+        finished.extend(behind.map(|open| Finished {
+            lease: open.lease,
+            outcome: Outcome::Released,
+            unreadable: None,
+        }));
+        None
+    }
+}
+
+impl Open {
+    fn record(&mut self, outcome: Outcome) {
+        let is_skip = matches!(&outcome, Outcome::Failed(why) if why.is_skip());
+        if !outcome.is_done() && !is_skip && !matches!(self.outcome, Outcome::Failed(_)) {
+            self.outcome = outcome;
+        }
+    }
+}
