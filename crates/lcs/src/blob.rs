@@ -2,13 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Cursor, Read, Seek, SeekFrom, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-use crate::Context;
 use crate::budget::Charge;
 use crate::buffer::Buffer;
+use crate::{Context, Origin, Version};
 
 /// A buffer of unknown length goes to disk here even with budget to spare: it may be any size, and
 /// each doubling copies it.
@@ -21,6 +21,7 @@ pub struct Blob {
     data: Data,
     len: u64,
     charge: Option<Charge>,
+    origin: Option<Box<Origin>>,
 }
 
 #[derive(Debug)]
@@ -37,6 +38,35 @@ impl Blob {
             data: Data::InPlace(path),
             len,
             charge: None,
+            origin: None,
+        }
+    }
+
+    pub(crate) fn with_origin(self, origin: Origin) -> Self {
+        Self {
+            origin: Some(Box::new(origin)),
+            ..self
+        }
+    }
+
+    /// Where it came from, if [`Storage`](crate::Storage) loaded it.
+    pub fn origin(&self) -> Option<&Origin> {
+        self.origin.as_deref()
+    }
+
+    /// The local file that holds it, if it is read in place.
+    pub fn path(&self) -> Option<&Path> {
+        match &self.data {
+            Data::InPlace(path) => Some(path),
+            Data::Memory(_) | Data::Spilled(_) => None,
+        }
+    }
+
+    /// The unnamed file that holds it, if it outgrew memory.
+    pub(crate) fn spill_file(&self) -> Option<&File> {
+        match &self.data {
+            Data::Spilled(file) => Some(file),
+            Data::Memory(_) | Data::InPlace(_) => None,
         }
     }
 
@@ -51,7 +81,14 @@ impl Blob {
     }
 
     /// Opens it at its start. Reading may block, so it belongs in `compute`.
+    ///
+    /// If a local file has changed since it was loaded, the reader fails at its end.
     pub fn into_reader(self) -> io::Result<BlobReader> {
+        let is_in_place = self.path().is_some();
+        let loaded = self
+            .origin
+            .filter(|_| is_in_place)
+            .map(|origin| origin.version);
         let from = match self.data {
             Data::Memory(bytes) => Reading::Memory(Cursor::new(bytes)),
             Data::Spilled(file) => Reading::File(file),
@@ -59,6 +96,7 @@ impl Blob {
         };
         Ok(BlobReader {
             from,
+            loaded,
             _charge: self.charge,
         })
     }
@@ -79,6 +117,7 @@ impl From<Vec<u8>> for Blob {
             len: bytes.len() as u64,
             data: Data::Memory(bytes.into()),
             charge: None,
+            origin: None,
         }
     }
 }
@@ -87,6 +126,8 @@ impl From<Vec<u8>> for Blob {
 #[derive(Debug)]
 pub struct BlobReader {
     from: Reading,
+    /// The version that a file read in place should still have.
+    loaded: Option<Version>,
     _charge: Option<Charge>,
 }
 
@@ -103,7 +144,20 @@ impl BlobReader {
             Reading::Memory(cursor) => {
                 file.write_all(&cursor.get_ref()[cursor.position() as usize..])
             }
-            Reading::File(from) => io::copy(from, file).map(drop),
+            Reading::File(from) => io::copy(from, file).and_then(|_| self.check_unchanged()),
+        }
+    }
+
+    fn check_unchanged(&self) -> io::Result<()> {
+        match (&self.from, &self.loaded) {
+            (Reading::File(file), Some(loaded))
+                if Version::of_file(&file.metadata()?) != *loaded =>
+            {
+                Err(io::Error::other(
+                    "the input changed while it was being read",
+                ))
+            }
+            _ => Ok(()),
         }
     }
 }
@@ -112,7 +166,10 @@ impl Read for BlobReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match &mut self.from {
             Reading::Memory(cursor) => cursor.read(buffer),
-            Reading::File(file) => file.read(buffer),
+            Reading::File(file) => match file.read(buffer)? {
+                0 => self.check_unchanged().map(|()| 0),
+                length => Ok(length),
+            },
         }
     }
 }
@@ -180,6 +237,7 @@ impl Spool {
             data,
             len: self.len,
             charge: Some(self.charge),
+            origin: None,
         })
     }
 

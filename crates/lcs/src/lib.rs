@@ -65,6 +65,7 @@ mod manager;
 mod message;
 mod notification;
 mod object;
+mod origin;
 mod source;
 #[cfg(feature = "sqs")]
 mod sqs;
@@ -84,6 +85,7 @@ pub use gate::Gate;
 pub use lambda::Lambda;
 pub use message::Message;
 pub use object::Object;
+pub use origin::{Origin, Version};
 pub use source::{Outcome, Received, Settled, Source};
 #[cfg(feature = "sqs")]
 pub use sqs::Queue;

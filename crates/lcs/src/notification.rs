@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::message::Content;
-use crate::object::Place;
+use crate::object::S3Place;
 use crate::{Failure, Item, Message, Object};
 
 const EXPECTED: &str =
@@ -60,18 +60,30 @@ fn named_by(body: &Value) -> Result<Vec<Object>, Failure> {
 
 fn from_record(record: &Value) -> Result<Option<Object>, Failure> {
     // Read first, so that a record of some other service fails instead of being acknowledged.
-    let object = notified(record, "/s3", "versionId")?;
+    let (mut place, size) = notified(record, "/s3", "versionId")?;
+    place.key = decode(&place.key)?;
     // A record written by hand often has no event name.
     let event = record["eventName"].as_str().unwrap_or("ObjectCreated");
     Ok(event
         .trim_start_matches("s3:")
         .starts_with("ObjectCreated")
-        .then_some(object))
+        .then(|| Object {
+            size,
+            ..Object::at(place)
+        }))
 }
 
 fn from_event_bridge(event: &Value) -> Result<Option<Object>, Failure> {
     match text(event, "/detail-type")? {
-        "Object Created" => notified(event, "/detail", "version-id").map(Some),
+        "Object Created" => {
+            let (mut place, size) = notified(event, "/detail", "version-id")?;
+            // AWS does not say whether these keys are encoded. They have been seen not to be.
+            place.decoded_key = decode(&place.key).ok().filter(|key| *key != place.key);
+            Ok(Some(Object {
+                size,
+                ..Object::at(place)
+            }))
+        }
         // Acknowledging these would lose the uploads that they report.
         "AWS API Call via CloudTrail" => {
             Err(r#"a CloudTrail event: match "Object Created" events instead"#.into())
@@ -80,19 +92,24 @@ fn from_event_bridge(event: &Value) -> Result<Option<Object>, Failure> {
     }
 }
 
-/// Reads the `bucket` and `object` that both kinds of notification have below `root`.
-fn notified(notification: &Value, root: &str, version_field: &str) -> Result<Object, Failure> {
-    let bucket = text(notification, &format!("{root}/bucket/name"))?;
-    let key = decode(text(notification, &format!("{root}/object/key"))?)?;
+/// Reads the place and the size that both kinds of notification have below `root`.
+fn notified(
+    notification: &Value,
+    root: &str,
+    version_field: &str,
+) -> Result<(S3Place, Option<u64>), Failure> {
     let details = notification
         .pointer(&format!("{root}/object"))
         .unwrap_or(&Value::Null);
-    Ok(object(
-        bucket,
-        key,
-        &details[version_field],
-        &details["size"],
-    ))
+    let version_id = version_id(&details[version_field]);
+    let place = S3Place {
+        bucket: text(notification, &format!("{root}/bucket/name"))?.to_owned(),
+        key: text(notification, &format!("{root}/object/key"))?.to_owned(),
+        is_version_notified: version_id.is_some(),
+        version_id,
+        decoded_key: None,
+    };
+    Ok((place, details["size"].as_u64()))
 }
 
 fn from_plain(body: &Value) -> Result<Object, Failure> {
@@ -115,33 +132,19 @@ fn from_plain(body: &Value) -> Result<Object, Failure> {
         .or_else(by_url)
         .filter(|(bucket, key)| !bucket.is_empty() && !key.is_empty());
     let (bucket, key) = named.ok_or_else(|| format!("the message names no object: {EXPECTED}"))?;
-    Ok(object(
-        bucket,
-        key.to_owned(),
-        field(&["version_id", "versionId", "VersionId"]),
-        &Value::Null,
-    ))
+    let version = field(&["version_id", "versionId", "VersionId"]);
+    Ok(Object::s3(bucket, key).with_version_id(version_id(version)))
 }
 
-fn object(bucket: &str, key: String, version: &Value, size: &Value) -> Object {
-    let version = version
+fn version_id(value: &Value) -> Option<String> {
+    value
         .as_str()
-        .filter(|version| !version.is_empty())
-        .map(str::to_owned);
-    let place = Place::S3 {
-        bucket: bucket.to_owned(),
-        key: key.clone(),
-        version,
-    };
-    Object {
-        name: key,
-        place,
-        size: size.as_u64(),
-    }
+        .filter(|id| !id.is_empty())
+        .map(str::to_owned)
 }
 
-/// Notifications encode keys as HTML forms do.
-fn decode(key: &str) -> Result<String, Failure> {
+/// Notifications and listings encode keys as HTML forms do.
+pub(crate) fn decode(key: &str) -> Result<String, Failure> {
     let spaced = key.replace('+', " ");
     let decoded = percent_encoding::percent_decode_str(&spaced).decode_utf8();
     Ok(decoded

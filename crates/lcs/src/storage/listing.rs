@@ -2,7 +2,8 @@
 
 use tokio::sync::{Mutex, mpsc};
 
-use crate::{Failure, Message, Received, Settled, Source};
+use crate::message::Content;
+use crate::{Failure, Message, Object, Received, Settled, Source};
 
 const READ_AHEAD: usize = 1024;
 
@@ -15,6 +16,16 @@ impl Listing {
     pub(super) fn channel() -> (mpsc::Sender<Message>, Self) {
         let (sender, receiver) = mpsc::channel(READ_AHEAD);
         (sender, Self(Mutex::new(receiver)))
+    }
+
+    /// The next object, for use outside an engine. An entry that is no regular file is a skip.
+    pub async fn next(&self) -> Option<Result<Object, Failure>> {
+        let message = self.0.lock().await.recv().await?;
+        Some(match message.content() {
+            Content::Object(object) => Ok(object.clone()),
+            Content::Unreadable(why) => Err(why.clone().during(message.id())),
+            Content::Text(_) => unreachable!("a listing sends no text"),
+        })
     }
 }
 

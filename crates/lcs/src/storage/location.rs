@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use crate::object::Place;
+use crate::object::{Place, S3Place};
 use crate::{Error, Failure, Object};
 
 /// A folder or an S3 prefix, parsed from a path or from `s3://BUCKET/PREFIX`.
@@ -27,6 +27,21 @@ impl Location {
         Self(Root::Folder(path.into()))
     }
 
+    /// The folder or prefix that `object`'s name is relative to, if its path or key ends that way.
+    pub fn of(object: &Object) -> Option<Self> {
+        Some(Self(match &object.place {
+            Place::File(path) if path.ends_with(&object.name) => {
+                let depth = Path::new(&object.name).components().count();
+                Root::Folder(path.ancestors().nth(depth)?.to_owned())
+            }
+            Place::File(_) => return None,
+            Place::S3(place) => Root::S3 {
+                bucket: place.bucket.clone(),
+                prefix: place.key.strip_suffix(&object.name)?.to_owned(),
+            },
+        }))
+    }
+
     /// Its path, if it is a local folder.
     pub fn as_folder(&self) -> Option<&Path> {
         match &self.0 {
@@ -39,14 +54,10 @@ impl Location {
     pub fn name_of<'a>(&self, object: &'a Object) -> Option<&'a str> {
         match (&self.0, &object.place) {
             (Root::Folder(folder), Place::File(path)) => path.strip_prefix(folder).ok()?.to_str(),
-            (
-                Root::S3 { bucket, prefix },
-                Place::S3 {
-                    bucket: its_bucket,
-                    key,
-                    ..
-                },
-            ) => key.strip_prefix(prefix).filter(|_| bucket == its_bucket),
+            (Root::S3 { bucket, prefix }, Place::S3(place)) => place
+                .key
+                .strip_prefix(prefix)
+                .filter(|_| *bucket == place.bucket),
             _ => None,
         }
     }
@@ -56,11 +67,11 @@ impl Location {
         check_name(name)?;
         let place = match &self.0 {
             Root::Folder(folder) => Place::File(folder.join(name)),
-            Root::S3 { bucket, prefix } => Place::S3 {
+            Root::S3 { bucket, prefix } => Place::S3(S3Place {
                 bucket: bucket.clone(),
                 key: format!("{prefix}{name}"),
-                version: None,
-            },
+                ..S3Place::default()
+            }),
         };
         Ok(Object {
             name: name.to_owned(),
@@ -72,9 +83,8 @@ impl Location {
 
 pub(super) fn check_name(name: &str) -> Result<(), Failure> {
     if name.split('/').any(|part| matches!(part, "" | "." | "..")) {
-        return Err(
-            format!(r#"the name {name:?} has an empty, "." or ".." part: rename it"#).into(),
-        );
+        let why = format!(r#"the name {name:?} has an empty, "." or ".." part: rename it"#);
+        return Err(Failure::from(why).permanent());
     }
     Ok(())
 }
@@ -83,7 +93,7 @@ pub(super) fn check_name(name: &str) -> Result<(), Failure> {
 pub(super) fn check_bucket(bucket: &str) -> Result<(), Failure> {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
     if !bucket.starts_with(|c: char| c.is_ascii_alphanumeric()) || !bucket.chars().all(is_allowed) {
-        return Err(format!("{bucket:?} is not the name of a bucket").into());
+        return Err(Failure::from(format!("{bucket:?} is not the name of a bucket")).permanent());
     }
     Ok(())
 }
@@ -135,6 +145,7 @@ mod tests {
             }
             let inside = location.join("a/..b").unwrap();
             assert_eq!(location.name_of(&inside), Some("a/..b"));
+            assert_eq!(Location::of(&inside), Some(location));
         }
     }
 

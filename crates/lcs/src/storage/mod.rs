@@ -1,44 +1,130 @@
 //! Loads, saves and lists files and S3 objects.
 
+mod condition;
 mod folder;
 mod listing;
 mod location;
 #[cfg_attr(not(feature = "s3"), path = "no_s3.rs")]
 mod s3;
 
-use std::io;
-use std::sync::Arc;
+use std::path::Path;
 
+use condition::Condition;
 pub use listing::Listing;
 pub use location::Location;
 use location::Root;
 
-use crate::object::Place;
-use crate::{Blob, Context, Error, Failure, Object};
+use crate::object::{Place, S3Place};
+use crate::{Blob, Context, Error, Failure, FailureKind, Object, Origin, Version};
 
 /// Loads, saves and lists files and S3 objects.
 ///
-/// S3 is set up on first use, from the usual AWS variables, profiles and roles.
+/// By default S3 is set up on first use, from the usual AWS variables, profiles and roles.
 #[derive(Clone, Debug, Default)]
 pub struct Storage {
-    s3: Arc<s3::S3>,
+    s3: s3::S3,
+}
+
+#[cfg(feature = "s3")]
+impl Storage {
+    /// Reaches S3 with the credentials, region and endpoint of your own AWS configuration.
+    pub fn from_config(config: &aws_config::SdkConfig) -> Result<Self, Error> {
+        let s3 = s3::S3::from_config(config).map_err(|why| Error::unusable("S3", why))?;
+        Ok(Self { s3 })
+    }
+
+    /// Reaches the bucket `name` through your own client, such as `object_store`'s `InMemory`.
+    #[must_use]
+    pub fn with_bucket(
+        mut self,
+        name: &str,
+        client: std::sync::Arc<dyn object_store::ObjectStore>,
+    ) -> Self {
+        self.s3.add_bucket(name, client);
+        self
+    }
 }
 
 impl Storage {
     /// Fetches an S3 object within the memory budget. A local file stays where it is.
+    ///
+    /// An object from a notification is loaded at the version that was new then. For an output that
+    /// should follow its input, use [`Storage::load_newest`].
     pub async fn load(&self, object: &Object, context: &Context) -> Result<Blob, Failure> {
+        let object = self.resolve(object.clone(), context).await?;
         let loaded = match &object.place {
-            Place::File(path) => {
-                let path = path.clone();
-                blocking(move || folder::load(&path)).await
-            }
-            Place::S3 {
-                bucket,
-                key,
-                version,
-            } => self.s3.load(bucket, key, version.as_deref(), context).await,
+            Place::File(path) => on_file(path, folder::load).await,
+            Place::S3(place) => self.s3.load(place, context).await,
         };
-        loaded.map_err(|failure| failure.during(format_args!("loading {object}")))
+        let (blob, version) = loaded.map_err(during("loading", &object))?;
+        Ok(blob.with_origin(Origin { object, version }))
+    }
+
+    /// Loads the version that is current now, unless the message asked for a `version_id`. With
+    /// [`Storage::save_from`], the output then ends as the newest version's, in whatever order
+    /// notifications arrive and workers finish.
+    pub async fn load_newest(&self, object: &Object, context: &Context) -> Result<Blob, Failure> {
+        self.load(&self.newest(object, context).await?, context)
+            .await
+    }
+
+    /// The object that [`Storage::load_newest`] would load. Its name differs only if an EventBridge
+    /// event's key turns out to be URL-encoded.
+    pub async fn newest(&self, object: &Object, context: &Context) -> Result<Object, Failure> {
+        self.resolve(object.newest(), context).await
+    }
+
+    /// Takes a key that may be encoded as it is written, unless only the decoded one exists.
+    async fn resolve(&self, mut object: Object, context: &Context) -> Result<Object, Failure> {
+        let Place::S3(place) = &mut object.place else {
+            return Ok(object);
+        };
+        let Some(key) = place.decoded_key.take() else {
+            return Ok(object);
+        };
+        let decoded = Object::at(S3Place {
+            key,
+            ..place.clone()
+        });
+        let is_encoded = self.visible_version(&object, context).await?.is_none()
+            && self
+                .visible_version(&decoded, context)
+                .await
+                .is_ok_and(|found| found.is_some());
+        Ok(if is_encoded { decoded } else { object })
+    }
+
+    /// A small object's bytes and version, or `None` if it is not there. The bytes are outside the
+    /// memory budget.
+    pub async fn read(
+        &self,
+        object: &Object,
+        context: &Context,
+    ) -> Result<Option<(Vec<u8>, Version)>, Failure> {
+        unless_missing(self.read_part(object, None, context).await)
+    }
+
+    /// The last `length` bytes of an object, or all of a shorter one, and its version.
+    pub async fn load_tail(
+        &self,
+        object: &Object,
+        length: u64,
+        context: &Context,
+    ) -> Result<(Vec<u8>, Version), Failure> {
+        self.read_part(object, Some(length), context).await
+    }
+
+    async fn read_part(
+        &self,
+        object: &Object,
+        tail: Option<u64>,
+        context: &Context,
+    ) -> Result<(Vec<u8>, Version), Failure> {
+        let read = match &object.place {
+            Place::File(path) => on_file(path, move |path| folder::read(path, tail)).await,
+            Place::S3(place) => self.s3.read(place, tail, context).await,
+        };
+        read.map_err(during("reading", object))
     }
 
     /// Writes `object`, which usually comes from [`Location::join`]. It appears whole or not at all.
@@ -48,26 +134,116 @@ impl Storage {
         blob: Blob,
         context: &Context,
     ) -> Result<(), Failure> {
+        self.write(object, blob, Condition::Always, context).await
+    }
+
+    /// Saves only if the object still has the version `expected`, or with `None` only if it is not
+    /// there. Otherwise the failure is a [`FailureKind::Conflict`].
+    ///
+    /// In a folder this takes turns with other conditional saves and with deletions, in any process,
+    /// but not with a plain [`Storage::save`].
+    pub async fn save_if(
+        &self,
+        object: &Object,
+        blob: Blob,
+        expected: Option<&Version>,
+        context: &Context,
+    ) -> Result<(), Failure> {
+        let condition = expected
+            .cloned()
+            .map_or(Condition::IfAbsent, Condition::IfUnchanged);
+        self.write(object, blob, condition, context).await
+    }
+
+    /// Saves what was computed from `origin`, and [confirms](Storage::confirm) it before and after.
+    pub async fn save_from(
+        &self,
+        origin: &Origin,
+        object: &Object,
+        blob: Blob,
+        context: &Context,
+    ) -> Result<(), Failure> {
+        self.confirm(origin, context).await?;
+        self.save(object, blob, context).await?;
+        // A newer version's output may have been saved meanwhile, and just been overwritten. The
+        // failure brings the message back, and the next attempt restores it.
+        self.confirm(origin, context).await
+    }
+
+    async fn write(
+        &self,
+        object: &Object,
+        blob: Blob,
+        condition: Condition,
+        context: &Context,
+    ) -> Result<(), Failure> {
         let saved = match &object.place {
             Place::File(path) => {
-                let path = path.clone();
-                blocking(move || folder::save(&path, blob)).await
+                let spill_dir = context.account().spill_dir().to_owned();
+                on_file(path, move |path| {
+                    folder::save(path, blob, &condition, &spill_dir)
+                })
+                .await
             }
-            Place::S3 { bucket, key, .. } => self.s3.save(bucket, key, blob, context).await,
+            Place::S3(place) => self.s3.save(place, blob, condition, context).await,
         };
-        saved.map_err(|failure| failure.during(format_args!("saving {object}")))
+        saved.map_err(during("saving", object))
+    }
+
+    /// Fails with [`FailureKind::Conflict`] if the object has been replaced or modified since it was
+    /// loaded. One that has only been deleted or moved has not changed, nor has a fixed S3 version.
+    pub async fn confirm(&self, origin: &Origin, context: &Context) -> Result<(), Failure> {
+        if origin.object.version_id().is_some() {
+            return Ok(());
+        }
+        match self.visible_version(&origin.object, context).await? {
+            Some(current) if current != origin.version => Err(Failure::new(
+                FailureKind::Conflict,
+                "the input changed after it was loaded",
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Deletes `object`. One that is not there counts as deleted.
+    pub async fn delete(&self, object: &Object, context: &Context) -> Result<(), Failure> {
+        let deleted = match &object.place {
+            Place::File(path) => on_file(path, folder::delete).await,
+            Place::S3(place) => self.s3.delete(place, context).await,
+        };
+        unless_missing(deleted)
+            .map(drop)
+            .map_err(during("deleting", object))
     }
 
     /// Whether `object` is there.
     pub async fn exists(&self, object: &Object, context: &Context) -> Result<bool, Failure> {
-        let exists = match &object.place {
-            Place::File(path) => {
-                let path = path.clone();
-                blocking(move || Ok(path.is_file())).await
-            }
-            Place::S3 { bucket, key, .. } => self.s3.exists(bucket, key, context).await,
+        Ok(self.version(object, context).await?.is_some())
+    }
+
+    /// The version that `object` has now, or `None` if it is not there.
+    pub async fn version(
+        &self,
+        object: &Object,
+        context: &Context,
+    ) -> Result<Option<Version>, Failure> {
+        let version = match &object.place {
+            Place::File(path) => on_file(path, folder::version).await,
+            Place::S3(place) => unless_missing(self.s3.version(place, context).await),
         };
-        exists.map_err(|failure| failure.during(format_args!("looking for {object}")))
+        version.map_err(during("looking for", object))
+    }
+
+    /// S3 refuses, rather than says that a key is missing, if the caller may not list the bucket.
+    async fn visible_version(
+        &self,
+        object: &Object,
+        context: &Context,
+    ) -> Result<Option<Version>, Failure> {
+        match self.version(object, context).await {
+            Err(why) if why.kind() == FailureKind::Denied => Ok(None),
+            version => version,
+        }
     }
 
     /// Fails if `location` is missing or out of reach, so that a run need not fail item by item. It
@@ -106,8 +282,27 @@ impl Storage {
     }
 }
 
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+fn during(step: &str, object: &Object) -> impl FnOnce(Failure) -> Failure {
+    move |why| why.during(format_args!("{step} {object}"))
+}
+
+fn unless_missing<T>(result: Result<T, Failure>) -> Result<Option<T>, Failure> {
+    match result {
+        Err(why) if why.kind() == FailureKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+async fn on_file<T: Send + 'static, E: Into<Failure> + Send + 'static>(
+    path: &Path,
+    work: impl FnOnce(&Path) -> Result<T, E> + Send + 'static,
 ) -> Result<T, Failure> {
-    Ok(tokio::task::spawn_blocking(work).await??)
+    let path = path.to_owned();
+    blocking(move || work(&path)).await
+}
+
+async fn blocking<T: Send + 'static, E: Into<Failure> + Send + 'static>(
+    work: impl FnOnce() -> Result<T, E> + Send + 'static,
+) -> Result<T, Failure> {
+    tokio::task::spawn_blocking(work).await?.map_err(Into::into)
 }

@@ -2,37 +2,48 @@
 
 use tokio::sync::mpsc::Sender;
 
-use crate::{Blob, Context, Failure, Message};
+use super::condition::Condition;
+use crate::object::S3Place;
+use crate::{Blob, Context, Failure, Message, Version};
 
 const MISSING: &str = "penstock-lcs was built without its `s3` feature";
 
-#[derive(Debug, Default)]
+type Reply<T> = Result<T, Failure>;
+
+#[derive(Clone, Debug, Default)]
 pub(super) struct S3;
 
 impl S3 {
-    pub(super) async fn load(
+    pub(super) async fn load(&self, _: &S3Place, _: &Context) -> Reply<(Blob, Version)> {
+        Err(MISSING.into())
+    }
+
+    pub(super) async fn read(
         &self,
-        _: &str,
-        _: &str,
-        _: Option<&str>,
+        _: &S3Place,
+        _: Option<u64>,
         _: &Context,
-    ) -> Result<Blob, Failure> {
+    ) -> Reply<(Vec<u8>, Version)> {
         Err(MISSING.into())
     }
 
-    pub(super) async fn save(&self, _: &str, _: &str, _: Blob, _: &Context) -> Result<(), Failure> {
+    pub(super) async fn save(&self, _: &S3Place, _: Blob, _: Condition, _: &Context) -> Reply<()> {
         Err(MISSING.into())
     }
 
-    pub(super) async fn exists(&self, _: &str, _: &str, _: &Context) -> Result<bool, Failure> {
+    pub(super) async fn delete(&self, _: &S3Place, _: &Context) -> Reply<()> {
         Err(MISSING.into())
     }
 
-    pub(super) async fn check(&self, _: &str, _: &str) -> Result<(), Failure> {
+    pub(super) async fn version(&self, _: &S3Place, _: &Context) -> Reply<Version> {
         Err(MISSING.into())
     }
 
-    pub(super) async fn list(&self, _: &str, _: &str, _: Sender<Message>) -> Result<(), Failure> {
+    pub(super) async fn check(&self, _: &str, _: &str) -> Reply<()> {
+        Err(MISSING.into())
+    }
+
+    pub(super) async fn list(&self, _: &str, _: &str, _: Sender<Message>) -> Reply<()> {
         Err(MISSING.into())
     }
 }

@@ -6,4 +6,6 @@ mod fakes;
 mod lambda;
 mod memory;
 mod messages;
+#[cfg(feature = "s3")]
+mod storage;
 mod worker;

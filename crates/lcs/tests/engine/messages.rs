@@ -16,7 +16,7 @@ fn record(event: &str, object: Value) -> Value {
 
 fn event_bridge(kind: &str) -> Value {
     let detail =
-        json!({"bucket": {"name": "in"}, "object": {"key": "a+b.csv", "version-id": "v2"}});
+        json!({"bucket": {"name": "in"}, "object": {"key": "a b.csv", "version-id": "v2"}});
     json!({"source": "aws.s3", "detail-type": kind, "detail": detail})
 }
 

@@ -1,105 +1,160 @@
 //! Objects in S3.
 
 mod connection;
+mod error;
+mod list;
 mod upload;
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::sync::Arc;
 
+use aws_config::SdkConfig;
 use futures::{StreamExt, TryStreamExt, stream};
-use object_store::aws::AmazonS3;
 use object_store::path::Path;
-use object_store::{GetOptions, GetResult, ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{GetOptions, GetRange, GetResult, ObjectMeta, ObjectStore, ObjectStoreExt};
 use tokio::sync::mpsc::Sender;
 use tokio::sync::{OnceCell, Semaphore};
 
 use self::connection::{CALLER, Connection};
+use self::error::explain;
+use self::list::Entry;
 use super::blocking;
+use super::condition::Condition;
 use super::location::{check_bucket, check_name};
 use crate::message::Content;
-use crate::{Blob, Context, Failure, Message, Object};
+use crate::object::S3Place;
+use crate::{Blob, Context, Failure, FailureKind, Message, Object, Version};
 
-#[derive(Debug)]
+type Client = Arc<dyn ObjectStore>;
+
+#[derive(Clone, Debug)]
 pub(super) struct S3 {
-    connection: OnceCell<Connection>,
+    connection: Arc<OnceCell<Connection>>,
+    /// The user's own clients, by bucket.
+    own_clients: HashMap<String, Client>,
     buffers: Arc<Semaphore>,
 }
 
 impl Default for S3 {
     fn default() -> Self {
         Self {
-            connection: OnceCell::new(),
+            connection: Arc::default(),
+            own_clients: HashMap::new(),
             buffers: Arc::new(Semaphore::new(upload::BUFFERS)),
         }
     }
 }
 
 impl S3 {
-    async fn bucket(&self, name: &str) -> Result<AmazonS3, Failure> {
-        check_bucket(name)?;
+    pub(super) fn from_config(config: &SdkConfig) -> Result<Self, Failure> {
+        Ok(Self {
+            connection: Arc::new(Connection::new(config)?.into()),
+            ..Self::default()
+        })
+    }
+
+    pub(super) fn add_bucket(&mut self, name: &str, client: Client) {
+        self.own_clients.insert(name.to_owned(), client);
+    }
+
+    async fn connection(&self) -> Result<&Connection, Failure> {
         // Boxed, or the SDK's large future would be part of every item's.
         let connect = || Box::pin(async { Connection::new(&aws_config::load_from_env().await) });
-        self.connection.get_or_try_init(connect).await?.bucket(name)
+        self.connection.get_or_try_init(connect).await
+    }
+
+    async fn locate(&self, bucket: &str, key: &str) -> Result<(Client, Path), Failure> {
+        check_bucket(bucket)?;
+        // `Path` drops a leading or trailing slash, which would name another object.
+        check_name(key)?;
+        let path = Path::parse(key).map_err(|why| Failure::from(why).permanent())?;
+        Ok(match self.own_clients.get(bucket) {
+            Some(client) => (Arc::clone(client), path),
+            None => (Arc::new(self.connection().await?.bucket(bucket)?), path),
+        })
+    }
+
+    async fn get(
+        &self,
+        place: &S3Place,
+        options: GetOptions,
+    ) -> Result<(GetResult, Version), Failure> {
+        let (client, path) = self.locate(&place.bucket, &place.key).await?;
+        let options = options.with_version(place.version_id.clone());
+        let response = client.get_opts(&path, options).await.map_err(explain)?;
+        let version = version_of(&response.meta);
+        Ok((response, version))
     }
 
     pub(super) async fn load(
         &self,
-        bucket: &str,
-        key: &str,
-        version: Option<&str>,
+        place: &S3Place,
         context: &Context,
-    ) -> Result<Blob, Failure> {
-        let (store, path) = (self.bucket(bucket).await?, path(key)?);
-        let options = GetOptions {
-            version: version.map(str::to_owned),
-            ..GetOptions::default()
-        };
+    ) -> Result<(Blob, Version), Failure> {
         let load = async {
-            download(
-                store.get_opts(&path, options).await.map_err(explain)?,
-                context,
-            )
-            .await
+            let (response, version) = self.get(place, GetOptions::new()).await?;
+            Ok((download(response, context).await?, version))
         };
         CALLER.scope(context.clone(), load).await
     }
 
-    pub(super) async fn save(
+    pub(super) async fn read(
         &self,
-        bucket: &str,
-        key: &str,
-        blob: Blob,
+        place: &S3Place,
+        tail: Option<u64>,
         context: &Context,
-    ) -> Result<(), Failure> {
-        let (store, path) = (self.bucket(bucket).await?, path(key)?);
-        CALLER
-            .scope(
-                context.clone(),
-                upload::upload(&store, &path, blob, Arc::clone(&self.buffers)),
-            )
-            .await
+    ) -> Result<(Vec<u8>, Version), Failure> {
+        let read = async {
+            let options = GetOptions::new().with_range(tail.map(GetRange::Suffix));
+            let (response, version) = self.get(place, options).await?;
+            Ok((response.bytes().await?.into(), version))
+        };
+        CALLER.scope(context.clone(), read).await
     }
 
-    pub(super) async fn exists(
+    pub(super) async fn version(
         &self,
-        bucket: &str,
-        key: &str,
+        place: &S3Place,
         context: &Context,
-    ) -> Result<bool, Failure> {
-        let (store, path) = (self.bucket(bucket).await?, path(key)?);
-        CALLER.scope(context.clone(), exists(&store, &path)).await
+    ) -> Result<Version, Failure> {
+        let head = self.get(place, GetOptions::new().with_head(true));
+        Ok(CALLER.scope(context.clone(), head).await?.1)
+    }
+
+    pub(super) async fn save(
+        &self,
+        place: &S3Place,
+        blob: Blob,
+        condition: Condition,
+        context: &Context,
+    ) -> Result<(), Failure> {
+        let (client, path) = self.locate(&place.bucket, &place.key).await?;
+        // Only the built-in connection can put a condition on an upload in parts.
+        let may_split =
+            matches!(condition, Condition::Always) || !self.own_clients.contains_key(&place.bucket);
+        let buffers = Arc::clone(&self.buffers);
+        let upload = upload::upload(&*client, &path, blob, condition, may_split, buffers);
+        CALLER.scope(context.clone(), upload).await
+    }
+
+    pub(super) async fn delete(&self, place: &S3Place, context: &Context) -> Result<(), Failure> {
+        let (client, path) = self.locate(&place.bucket, &place.key).await?;
+        CALLER
+            .scope(context.clone(), client.delete(&path))
+            .await
+            .map_err(explain)
     }
 
     /// Asks for a key that is not there. A refusal will do too: a writer need not be a reader.
     pub(super) async fn check(&self, bucket: &str, prefix: &str) -> Result<(), Failure> {
-        let (store, path) = (
-            self.bucket(bucket).await?,
-            path(&format!("{prefix}.penstock-check"))?,
-        );
-        let is_harmless =
-            |why: &str| why.starts_with("NoSuchKey") || why.starts_with("AccessDenied");
-        match store.get(&path).await.map_err(explain) {
-            Err(why) if !is_harmless(&why.to_string()) => Err(why),
+        let (client, path) = self
+            .locate(bucket, &format!("{prefix}.penstock-check"))
+            .await?;
+        match client.get(&path).await.map_err(explain) {
+            Err(why) if !matches!(why.kind(), FailureKind::NotFound | FailureKind::Denied) => {
+                Err(why)
+            }
             _ => Ok(()),
         }
     }
@@ -111,18 +166,21 @@ impl S3 {
         prefix: &str,
         sender: Sender<Message>,
     ) -> Result<(), Failure> {
-        let store = self.bucket(bucket).await?;
-        let mut rest = store.list(Some(&Path::parse(prefix)?));
-        let first = rest.try_next().await.map_err(explain)?;
+        let mut rest = match self.own_clients.get(bucket) {
+            Some(client) => list::through(&**client, prefix)?,
+            None => list::directly(self.connection().await?.clone(), bucket, prefix),
+        };
+        let first = rest.try_next().await?;
         let (bucket, prefix) = (bucket.to_owned(), prefix.to_owned());
         tokio::spawn(async move {
             let mut entries = stream::iter(first.map(Ok)).chain(rest);
             while let Some(entry) = entries.next().await {
                 let message = match entry {
-                    Ok(meta) if is_folder_marker(&store, &meta).await => continue,
-                    Ok(meta) => listed(&bucket, &prefix, &meta),
-                    Err(error) => {
-                        let why = explain(error).during("the listing ended early");
+                    // The console's "folder".
+                    Ok(entry) if entry.size == 0 && entry.key.ends_with('/') => continue,
+                    Ok(entry) => listed(&bucket, &prefix, &entry),
+                    Err(why) => {
+                        let why = why.during("the listing ended early");
                         Message::new(format!("s3://{bucket}/{prefix}"), Content::Unreadable(why))
                     }
                 };
@@ -135,59 +193,37 @@ impl S3 {
     }
 }
 
-/// `Path` drops a leading or trailing slash, which would name another object.
-fn path(key: &str) -> Result<Path, Failure> {
-    check_name(key)?;
-    Ok(Path::parse(key)?)
+fn version_of(meta: &ObjectMeta) -> Version {
+    let by_time = || format!("{}-{}", meta.size, meta.last_modified.timestamp_micros());
+    Version(meta.e_tag.clone().unwrap_or_else(by_time))
 }
 
-fn listed(bucket: &str, prefix: &str, meta: &ObjectMeta) -> Message {
-    let key = meta.location.as_ref();
+fn listed(bucket: &str, prefix: &str, Entry { key, size }: &Entry) -> Message {
     let name = key.strip_prefix(prefix).unwrap_or(key);
     Message::object(
         name,
         Object {
             name: name.to_owned(),
-            size: Some(meta.size),
+            size: Some(*size),
             ..Object::s3(bucket, key)
         },
     )
-}
-
-/// The console's "folder" `a/` is listed as an empty `a`, which does not exist.
-async fn is_folder_marker(store: &AmazonS3, meta: &ObjectMeta) -> bool {
-    meta.size == 0 && matches!(exists(store, &meta.location).await, Ok(false))
-}
-
-async fn exists(store: &AmazonS3, path: &Path) -> Result<bool, Failure> {
-    match store.head(path).await {
-        Ok(_) => Ok(true),
-        Err(object_store::Error::NotFound { .. }) => Ok(false),
-        Err(error) => Err(explain(error)),
-    }
 }
 
 async fn download(response: GetResult, context: &Context) -> Result<Blob, Failure> {
     let mut spool = context.spool();
     let fits_in_memory = usize::try_from(response.meta.size).is_ok_and(|size| spool.reserve(size));
     let mut chunks = response.into_stream();
-    while let Some(chunk) = chunks.try_next().await? {
-        if fits_in_memory {
-            spool.write_all(&chunk)?;
-        } else {
-            spool = blocking(move || spool.write_all(&chunk).map(|()| spool)).await?;
+    let write = async {
+        while let Some(chunk) = chunks.try_next().await? {
+            if fits_in_memory {
+                spool.write_all(&chunk)?;
+            } else {
+                spool = blocking(move || spool.write_all(&chunk).map(|()| spool)).await?;
+            }
         }
-    }
-    Ok(spool.finish()?)
-}
-
-/// Puts S3's own code and message in place of the request's whole story, when there are some.
-fn explain(error: object_store::Error) -> Failure {
-    let failure = Failure::from(error);
-    let text = failure.to_string();
-    let element = |name: &str| Some(text.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
-    match element("Code").zip(element("Message")) {
-        Some((code, message)) => format!("{code}: {message}").into(),
-        None => failure,
-    }
+        Ok::<_, Failure>(spool.finish()?)
+    };
+    // A spill folder that is missing must not look like an object that is.
+    write.await.map_err(|why| why.with_kind(FailureKind::Other))
 }

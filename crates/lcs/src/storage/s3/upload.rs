@@ -7,14 +7,15 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use memmap2::MmapMut;
-use object_store::aws::AmazonS3;
 use object_store::path::Path;
-use object_store::{MultipartUpload, ObjectStoreExt};
+use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::explain;
+use super::connection::COMPLETION;
+use super::error::explain;
 use crate::storage::blocking;
-use crate::{Blob, BlobReader, Failure};
+use crate::storage::condition::Condition;
+use crate::{Blob, BlobReader, Failure, FailureKind};
 
 const PART: u64 = 8 << 20;
 const MOST_PARTS: u64 = 10_000;
@@ -30,13 +31,15 @@ struct Part {
 type Parts = BoxStream<'static, Result<Part, Failure>>;
 
 pub(super) async fn upload(
-    store: &AmazonS3,
+    store: &dyn ObjectStore,
     path: &Path,
     blob: Blob,
+    condition: Condition,
+    may_split: bool,
     buffers: Arc<Semaphore>,
 ) -> Result<(), Failure> {
     let length = blob.len();
-    let size = PART.max(length.div_ceil(MOST_PARTS));
+    let size = PART.max(length.div_ceil(if may_split { MOST_PARTS } else { 1 }));
     let mut parts = match blob.in_memory() {
         Some(bytes) => slices(bytes.clone(), size as usize),
         None => reads(
@@ -48,8 +51,8 @@ pub(super) async fn upload(
     };
     if length <= size {
         let part = parts.try_next().await?.unwrap_or_default();
-        store.put(path, part.bytes.into()).await.map_err(explain)?;
-        return Ok(());
+        let put = store.put_opts(path, part.bytes.into(), mode(condition).into());
+        return put.await.map(drop).map_err(explain);
     }
 
     let mut unfinished = Unfinished(None);
@@ -65,7 +68,15 @@ pub(super) async fn upload(
     };
     let mut result = parts.try_for_each_concurrent(BUFFERS, send).await;
     if result.is_ok() {
-        result = upload.complete().await.map(drop).map_err(explain);
+        let completed = COMPLETION.scope(condition, upload.complete()).await;
+        result = completed
+            .map(drop)
+            .map_err(explain)
+            .map_err(|why| match why.kind() {
+                // The object that it was to replace has been deleted.
+                FailureKind::NotFound => why.with_kind(FailureKind::Conflict),
+                _ => why,
+            });
     }
     // Awaited here: the process may end as soon as this failure is reported.
     if result.is_err() {
@@ -73,6 +84,17 @@ pub(super) async fn upload(
     }
     unfinished.0 = None;
     result
+}
+
+fn mode(condition: Condition) -> PutMode {
+    match condition {
+        Condition::Always => PutMode::Overwrite,
+        Condition::IfAbsent => PutMode::Create,
+        Condition::IfUnchanged(version) => PutMode::Update(UpdateVersion {
+            e_tag: Some(version.0),
+            version: None,
+        }),
+    }
 }
 
 /// S3 bills for the parts of an upload until it is aborted.
@@ -109,7 +131,7 @@ fn reads(reader: BlobReader, length: u64, size: u64, buffers: Arc<Semaphore>) ->
                     bytes: Bytes::from_owner(bytes),
                     buffer,
                 };
-                Ok(Some((part, (reader, left.saturating_sub(size)))))
+                Ok::<_, std::io::Error>(Some((part, (reader, left.saturating_sub(size)))))
             })
             .await
         }

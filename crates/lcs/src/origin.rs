@@ -1,0 +1,58 @@
+//! Which state of which object some bytes came from.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::str::FromStr;
+
+use crate::Object;
+
+/// Tells one state of an object from another: in S3 its ETag, and for a file its inode, length and
+/// time of modification. It can be printed and parsed again.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Version(pub(crate) String);
+
+impl Version {
+    pub(crate) fn of_file(file: &Metadata) -> Self {
+        let (inode, length) = (file.ino(), file.len());
+        Self(format!(
+            "{inode}-{length}-{}.{:09}",
+            file.mtime(),
+            file.mtime_nsec()
+        ))
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl FromStr for Version {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        Ok(Self(text.to_owned()))
+    }
+}
+
+/// Where a loaded [`Blob`](crate::Blob) came from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub(crate) object: Object,
+    pub(crate) version: Version,
+}
+
+impl Origin {
+    /// The object that was loaded.
+    pub fn object(&self) -> &Object {
+        &self.object
+    }
+
+    /// The state that it was in.
+    pub fn version(&self) -> &Version {
+        &self.version
+    }
+}
