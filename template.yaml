@@ -444,9 +444,9 @@ Resources:
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
-          - Sid: FindOwnGroup # IAM cannot narrow this.
+          - Sid: FindOwnGroup # IAM cannot narrow these.
             Effect: Allow
-            Action: [autoscaling:DescribeAutoScalingInstances]
+            Action: [autoscaling:DescribeAutoScalingInstances, autoscaling:DescribeTags]
             Resource: "*"
           - Sid: ReadOrders
             Effect: Allow

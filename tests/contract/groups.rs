@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use fleet::ports::{Desired, Fault, Groups};
+use fleet::ports::{AgentTable, Desired, Fault, Groups};
 use fleet::{Group, Hook, InstanceId, Lifecycle};
 
 use crate::{STACK, fault};
@@ -19,7 +19,7 @@ async fn state(cloud: &impl Groups, id: &InstanceId) -> Result<Option<Lifecycle>
         .map(|instance| instance.state))
 }
 
-pub(crate) async fn describing(cloud: &impl Groups) -> Result<()> {
+pub(crate) async fn describing(cloud: &(impl Groups + AgentTable)) -> Result<()> {
     let mut names = Vec::from_iter(
         cloud
             .tagged(STACK)
@@ -31,6 +31,7 @@ pub(crate) async fn describing(cloud: &impl Groups) -> Result<()> {
     assert_eq!(names, ["failing", "hooked", "unhooked"]);
     assert_eq!(cloud.tagged("nobody").await?, []);
     assert_eq!(cloud.group("absent").await?, None);
+    assert!(cloud.is_tagged("hooked").await? && !cloud.is_tagged("absent").await?);
 
     let group = hooked(cloud).await?;
     assert_eq!((group.min, group.desired, group.max), (1, 1, 3));

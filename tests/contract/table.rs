@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use fleet::ports::Write::{Made, Refused};
-use fleet::ports::{AgentTable, Table};
+use fleet::ports::{AgentTable, ControlTable, Table};
 use fleet::{
-    InstanceId, Memory, Order, OrderKind, Report, Tasks, Time, Token, WorkerItem, WorkerState,
+    Control, ControlKind, InstanceId, Memory, Order, OrderKind, Report, Tasks, Time, Token,
+    WorkerItem, WorkerState,
 };
 
 fn token(number: u8) -> Token {
@@ -23,7 +24,8 @@ fn worker() -> InstanceId {
     "i-1".into()
 }
 
-pub(crate) async fn storing(table: &(impl Table + AgentTable)) -> Result<()> {
+pub(crate) async fn storing(table: &(impl Table + AgentTable + ControlTable)) -> Result<()> {
+    a_control_replaces_its_like_and_is_removed_only_as_it_was_read(table).await?;
     a_lease_has_one_holder_until_it_lapses(table).await?;
     a_memory_comes_back_whole(table).await?;
     an_order_replaces_only_the_one_that_was_read(table).await?;
@@ -45,6 +47,31 @@ async fn a_lease_has_one_holder_until_it_lapses(table: &impl Table) -> Result<()
     table.drop_lease("lease", token(2)).await?;
     assert_eq!(take(3, 141).await?, Made);
     assert_eq!(table.items("lease").await?, []);
+
+    let endless = table.take_lease("lease", token(3), at(150), at(4_000_000_000));
+    assert_eq!(endless.await?, Made);
+    assert_eq!(take(4, 160).await?, Made, "no real lease is that long");
+    Ok(())
+}
+
+async fn a_control_replaces_its_like_and_is_removed_only_as_it_was_read(
+    table: &(impl Table + ControlTable),
+) -> Result<()> {
+    let control = |kind, until| Control::new(kind, at(100), at(until), "someone");
+    let drain = control(ControlKind::Drain { instance: worker() }, 200);
+    let hold = control(ControlKind::Hold { workers: 3 }, 200);
+    let [short, long] = [200, 300].map(|until| control(ControlKind::Pause, until));
+    for control in [&drain, &hold, &short, &long] {
+        table.put_control("control", control).await?;
+    }
+    assert_eq!(table.remove_control("control", &short).await?, Refused);
+    let all = [drain, hold, long];
+    assert_eq!(table.controls("control").await?, all);
+    assert_eq!(table.items("control").await?, []);
+    for control in all.iter().chain(&all) {
+        assert_eq!(table.remove_control("control", control).await?, Made);
+    }
+    assert_eq!(table.controls("control").await?, []);
     Ok(())
 }
 
@@ -133,6 +160,7 @@ async fn each_write_touches_only_its_own_attribute(
         tasks,
         healthy_at: None,
         spot_notice: false,
+        agent: Some(fleet::Version::CURRENT),
     };
     table.report(group, &id, report(None)).await?;
     assert_eq!(table.order(group, &id, leave, None).await?, Made);
@@ -149,6 +177,8 @@ async fn each_write_touches_only_its_own_attribute(
         claim: Some(at(280)),
         drain_began: Some(at(110)),
     };
+    assert_eq!(table.worker_item(group, &id).await?.as_ref(), Some(&whole));
+    assert_eq!(table.worker_item("a group", &id).await?, None);
     assert_eq!(table.items(group).await?, [whole]);
     assert_eq!(table.items("a group").await?, []);
 

@@ -12,11 +12,13 @@ import time
 import pytest
 from boto3.dynamodb.types import TypeDeserializer, TypeSerializer
 from harness.cloud import Cloud
+from harness.disk import SmallDisk
 from harness.instances import Instance
 from harness.metadata import Metadata
 from harness.processes import BINARIES, ROOT, eventually
 
 TABLE = "penstock"
+STACK_TAG = {"Key": "penstock:stack", "Value": TABLE}
 STATE = "autoscaling/target-lifecycle-state"
 
 # It notes each start and signal, its own and its child's, and exits once signalled and released.
@@ -45,7 +47,9 @@ class Rig:
     def __init__(self, cloud, folder):
         self.cloud, self.folder, self.group = cloud, folder, secrets.token_hex(4)
         scaling = cloud.client("autoscaling")
-        scaling.create_auto_scaling_group(AutoScalingGroupName=self.group, MinSize=1, MaxSize=1)
+        scaling.create_auto_scaling_group(
+            AutoScalingGroupName=self.group, MinSize=1, MaxSize=1, Tags=[STACK_TAG]
+        )
         [self.id] = {event.instance for event in cloud.events() if event.group == self.group}
         self.instance = Instance(self.id, self.group, folder, cloud.url, TABLE)
         self.key = {"pk": {"S": f"workers#{self.group}"}, "sk": {"S": self.id}}
@@ -250,6 +254,42 @@ def test_a_closed_gate_outlasts_a_reboot_with_the_table_down(rig):
     rig.agent()
     rig.let_it_tick()
     assert len(rig.noted("starts")) == 1
+
+
+def test_a_full_disk_does_not_keep_the_gate_open(rig):
+    with SmallDisk.mounted(rig.folder / "disk") as disk:
+        rig.folder = rig.instance.folder = disk.path
+        # The worker's own notes need their blocks before the disk fills.
+        (disk.path / "SIGTERM").write_text("\n")
+        rig.working()
+        disk.fill()
+        order = rig.order("leave")
+        eventually("the signal", lambda: rig.noted("SIGTERM"))
+        assert rig.instance.read("gate.json")["id"] == order
+        rig.release()
+        assert rig.await_seal() == order
+        rig.instance.power_off()
+
+
+def test_without_its_tag_a_worker_reopens_and_a_seal_is_named(rig):
+    scaling = rig.cloud.client("autoscaling")
+    tag = [STACK_TAG | {"ResourceId": rig.group, "ResourceType": "auto-scaling-group"}]
+    rig.working()
+    rig.release()
+    scaling.delete_tags(Tags=tag)
+    rig.order("leave")
+    rig.await_log("ignoring the order to leave")
+    eventually("a second start", lambda: rig.noted("starts")[1:])
+    assert "seal" not in rig.item()
+
+    scaling.create_or_update_tags(Tags=tag)
+    rig.order("leave")
+    rig.await_seal()
+    scaling.delete_tags(Tags=tag)
+    for command in "status", "doctor":
+        assert rig.instance.run([BINARIES / "penstock", command, rig.group]).wait() == 1
+    said = rig.instance.log.read_text()
+    assert said.count(f"{rig.id} has sealed") == said.count(f"--instance-id {rig.id}") == 2
 
 
 def test_a_keeper_that_is_late_finds_the_gate_closed(rig):

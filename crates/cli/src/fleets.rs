@@ -11,13 +11,16 @@ use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvid
 use clap::builder::NonEmptyStringValueParser as Text;
 use fleet::ports::{CallError, Clock, Table};
 use fleet::{
-    Group, Instance, InstanceId, Memory, Mode, STACK_TAG, Settings, Time, Verdict, WorkerItem,
-    verdict,
+    Group, Instance, InstanceId, Lifecycle, Memory, Mode, STACK_TAG, Settings, Time, Verdict,
+    WorkerItem, verdict,
 };
 use fleet_aws::Aws;
 
 pub(crate) const FLEETS_AT_ONCE: usize = 4;
 pub(crate) const MODE_TAG: &str = "penstock:mode";
+
+/// The name that samconfig.toml gives a stack.
+pub(crate) const USUAL_STACK: &str = "penstock";
 
 /// The scaler saves its journal once a minute, so this is two missed invocations.
 const SCALER_SILENT_AFTER: Duration = Duration::from_mins(3);
@@ -88,11 +91,18 @@ impl Selection {
         )
     }
 
+    /// The group's table. A group that has lost its tag may have left sealed workers in one.
+    pub(crate) fn table_of(&self, aws: &Aws, group: &Group) -> Aws {
+        let stack = stack_of(group).or(self.stack.as_deref());
+        aws.with_table(self.table.as_deref().or(stack).unwrap_or(USUAL_STACK))
+    }
+
     pub(crate) async fn read(&self, aws: &Aws, group: Group) -> Fleet {
-        let stack = stack_of(&group);
-        let stored = match stack.map(|stack| self.table.as_deref().unwrap_or(stack)) {
-            Some(table) => Stored::read(&aws.with_table(table), &group.name).await,
-            None => Ok(Stored::default()),
+        let table = self.table_of(aws, &group);
+        let stored = match Stored::read(&table, &group.name).await {
+            // The table of a group with no tag is only a guess.
+            Err(_) if stack_of(&group).is_none() => Ok(Stored::default()),
+            stored => stored,
         };
         Fleet::new(aws.now(), group, stored)
     }
@@ -191,6 +201,18 @@ impl Fleet {
             .then(|| verdict(&self.settings, item, quiet, self.now))
     }
 
+    /// The instances that have sealed, and that no scaler is about to release.
+    pub(crate) fn stranded(&self) -> impl Iterator<Item = &Instance> {
+        let is_unattended = stack_of(&self.group).is_none()
+            || self.group.reuses_instances
+            || self.scaler_silence().is_some();
+        self.group.instances.iter().filter(move |instance| {
+            self.item(instance).is_some_and(|item| item.seal.is_some())
+                && (instance.state == Lifecycle::Aside
+                    || (instance.state.is_counted() && is_unattended))
+        })
+    }
+
     /// Says so if the scaler should be looking at it, and is not.
     pub(crate) fn scaler_silence(&self) -> Option<String> {
         if !self.is_well_tagged() || self.stored.is_err() {
@@ -220,7 +242,7 @@ pub(crate) fn roughly(time: Duration) -> String {
 /// A healthy fleet for tests to break.
 #[cfg(test)]
 pub(crate) mod sample {
-    use fleet::{Lifecycle, Report, Tasks, WorkerState};
+    use fleet::{Report, Tasks, WorkerState};
 
     use super::*;
 
@@ -249,6 +271,7 @@ pub(crate) mod sample {
             }),
             healthy_at: Some(NOW),
             spot_notice: false,
+            agent: serde_json::from_str(r#"{"major":0,"minor":1,"patch":0}"#).ok(),
         };
         WorkerItem {
             report: Some(report),

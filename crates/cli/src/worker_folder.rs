@@ -11,6 +11,9 @@ const LOCK: &str = "lock";
 const GATE: &str = "gate.json";
 const STATUS: &str = "status.json";
 
+/// The least that a file system allots to a file. A gate is under 100 bytes.
+const BLOCK: u64 = 512;
+
 /// A status is about 200 bytes. The rest is room for a worker's own fields.
 const LARGEST_STATUS: u64 = 1 << 20;
 
@@ -44,11 +47,28 @@ impl WorkerFolder {
         }
     }
 
-    /// Replaces the gate so that a power cut leaves the old one or the new, and then only the new.
+    /// Sets the gate durably, even on a full disk.
     pub(crate) fn set_gate(&self, gate: Gate) -> io::Result<()> {
+        let json = serde_json::to_string(&gate)?;
+        self.replace_gate(&json)
+            .or_else(|error| self.overwrite_gate(&json).map_err(|_| error))
+    }
+
+    /// Writes into the block that the gate already has. A reader that meets the write halfway
+    /// finds the gate unreadable, which means closed.
+    fn overwrite_gate(&self, json: &str) -> io::Result<()> {
+        let mut file = File::options().write(true).open(self.0.join(GATE))?;
+        // Spaces cover the end of a longer gate. Truncating first would give the block up.
+        let width = file.metadata()?.len().min(BLOCK) as usize;
+        file.write_all(format!("{json:width$}").as_bytes())?;
+        file.sync_all()
+    }
+
+    /// Replaces the gate so that a power cut leaves the old one or the new, and then only the new.
+    fn replace_gate(&self, json: &str) -> io::Result<()> {
         let draft = self.0.join("gate.json.new");
         let mut file = File::create(&draft)?;
-        file.write_all(&serde_json::to_vec(&gate)?)?;
+        file.write_all(json.as_bytes())?;
         file.sync_all()?;
         fs::rename(draft, self.0.join(GATE))?;
         File::open(&self.0)?.sync_all()
@@ -153,6 +173,18 @@ mod tests {
         let pause = Order::new(OrderKind::Pause, "a".parse().unwrap(), Time::default()).into();
         folder.set_gate(pause).unwrap();
         assert_eq!(folder.gate(), pause);
+    }
+
+    #[test]
+    fn the_gate_moves_when_no_new_file_can_be_written() {
+        let (_root, folder) = folder();
+        folder.set_gate(Gate::OPEN).unwrap();
+        fs::create_dir(folder.path().join("gate.json.new")).unwrap();
+        for kind in [OrderKind::Pause, OrderKind::Leave, OrderKind::Open] {
+            let gate = Order::new(kind, "a".parse().unwrap(), Time::default()).into();
+            folder.set_gate(gate).unwrap();
+            assert_eq!(folder.gate(), gate);
+        }
     }
 
     #[test]

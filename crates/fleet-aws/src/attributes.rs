@@ -1,10 +1,12 @@
 //! How the table's items are laid out. See docs/formats.md.
 
 use aws_sdk_dynamodb::types::AttributeValue;
-use fleet::{FORMAT_VERSION, InstanceId, Time, Token, WorkerItem};
+use fleet::ports::LONGEST_TERM;
+use fleet::{Control, FORMAT_VERSION, InstanceId, Order, Report, Time, Token, WorkerItem};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::collections::HashMap;
+use std::fmt::Display;
 
 pub(crate) type Attributes = HashMap<String, AttributeValue>;
 
@@ -33,6 +35,15 @@ pub(crate) fn memory_key(group: &str) -> Attributes {
     key(format!("fleet#{group}"), "memory")
 }
 
+/// The partition of a fleet's controls, which is all that an operator may change.
+pub(crate) fn controls(group: &str) -> String {
+    format!("controls#{group}")
+}
+
+pub(crate) fn control_key(group: &str, control: &Control) -> Attributes {
+    key(controls(group), &control.key())
+}
+
 fn key(partition: String, sort: &str) -> Attributes {
     Attributes::from([
         ("pk".into(), AttributeValue::S(partition)),
@@ -52,22 +63,47 @@ pub(crate) fn decode<T: DeserializeOwned>(
     value.map(serde_dynamo::from_attribute_value).transpose()
 }
 
-/// An attribute that cannot be decoded reads as absent, so that one worker cannot stop its fleet.
-pub(crate) fn worker_item(item: &Attributes) -> Option<WorkerItem> {
-    fn lenient<T: DeserializeOwned>(item: &Attributes, name: &str) -> Option<T> {
-        decode(item, name).unwrap_or_else(|error| {
-            let instance = item.get("sk").and_then(|key| key.as_s().ok());
-            tracing::warn!(instance, "ignoring an unreadable {name}: {error}");
-            None
-        })
+/// Decodes a time. One that no clock could have written by `now` is as bad as any other garbage.
+pub(crate) fn decode_time(
+    item: &Attributes,
+    name: &str,
+    now: Time,
+) -> Result<Option<Time>, String> {
+    match decode::<Time>(item, name) {
+        Ok(Some(time)) if time > now + LONGEST_TERM => {
+            Err(format!("{} is too far in the future", time.unix()))
+        }
+        decoded => decoded.map_err(|error| error.to_string()),
+    }
+}
+
+/// Logs an attribute that cannot be used, and returns `None` for it.
+pub(crate) fn usable<T>(item: &Attributes, name: &str, read: Result<T, impl Display>) -> Option<T> {
+    let log = |error: &_| {
+        let [partition, item] = ["pk", "sk"].map(|key| item.get(key)?.as_s().ok());
+        tracing::warn!(partition, item, "the stored {name} is damaged: {error}");
+    };
+    read.inspect_err(log).ok()
+}
+
+/// A damaged attribute reads as absent, so that one worker cannot stop its fleet. A damaged order
+/// is the exception, because no order means open.
+pub(crate) fn worker_item(item: &Attributes, now: Time) -> Option<WorkerItem> {
+    fn value<T: DeserializeOwned>(item: &Attributes, name: &str) -> Option<Option<T>> {
+        usable(item, name, decode(item, name))
+    }
+    let time = |name| usable(item, name, decode_time(item, name, now)).flatten();
+    let mut report: Option<Report> = value(item, "report").flatten();
+    if let Some(report) = &mut report {
+        usable(item, "report", report.drop_impossible_tasks());
     }
     Some(WorkerItem {
-        instance: lenient(item, "sk")?,
-        order: lenient(item, "order"),
-        report: lenient(item, "report"),
-        seal: lenient(item, "seal"),
-        claim: lenient(item, "claim"),
-        drain_began: lenient(item, "drain_began"),
+        instance: value(item, "sk").flatten()?,
+        order: value(item, "order").unwrap_or(Some(Order::UNREADABLE)),
+        report,
+        seal: value(item, "seal").flatten(),
+        claim: time("claim"),
+        drain_began: time("drain_began"),
     })
 }
 
@@ -78,6 +114,10 @@ mod tests {
 
     const WORKER: &str = include_str!("../../../docs/formats/worker-item.json");
     const LEASE: &str = include_str!("../../../docs/formats/lease-item.json");
+
+    fn worker_item(item: &Attributes) -> Option<WorkerItem> {
+        super::worker_item(item, Time::from_unix(1_767_225_610))
+    }
 
     fn stored(json: &str) -> Attributes {
         serde_json::from_str::<serde_dynamo::Item>(json)
@@ -124,6 +164,23 @@ mod tests {
         );
         known.report.as_mut().unwrap().state = WorkerState::Stuck;
         assert_eq!(later, Some(known));
+    }
+
+    #[test]
+    fn counts_and_times_that_cannot_be_true_are_dropped() {
+        for (sound, absurd) in [(r#""4""#, r#""4000000000""#), ("3456.7", "1e100")] {
+            let damaged = WORKER
+                .replace(sound, absurd)
+                .replace("1767225750", "99999999999");
+            let item = worker_item(&stored(&damaged)).unwrap();
+            assert_eq!((item.report.unwrap().tasks, item.claim), (None, None));
+        }
+    }
+
+    #[test]
+    fn an_order_of_an_unknown_kind_does_not_pass_for_open() {
+        let item = worker_item(&stored(&WORKER.replace("leave", "nap"))).unwrap();
+        assert_eq!(item.order, Some(Order::UNREADABLE));
     }
 
     #[test]

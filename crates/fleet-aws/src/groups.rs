@@ -34,6 +34,19 @@ impl Aws {
         Ok(found.and_then(|found| found.auto_scaling_group_name))
     }
 
+    /// Reads the tags alone: describing the group would list all its instances to each of them.
+    pub(crate) async fn has_stack_tag(&self, group: &str) -> Result<bool, CallError> {
+        let call = Call::new("autoscaling:DescribeTags", group);
+        let filter = |name, value| Filter::builder().name(name).values(value).build();
+        let request = self
+            .scaling
+            .describe_tags()
+            .filters(filter("auto-scaling-group", group))
+            .filters(filter("key", STACK_TAG));
+        let tag = request.into_paginator().items().send().try_next().await;
+        Ok(tag.map_err(|error| call.failed(error))?.is_some())
+    }
+
     /// The groups that pass the filter and have the name, each if given.
     pub(crate) async fn describe(
         &self,

@@ -1,15 +1,16 @@
-//! [`Table`] and [`AgentTable`] on DynamoDB.
+//! [`Table`], [`AgentTable`] and [`ControlTable`] on DynamoDB.
 
 use crate::Aws;
 use crate::attributes::{
-    Attributes, decode, encode, lease, lease_key, memory_key, worker_item, worker_key, workers,
+    Attributes, control_key, controls, decode, decode_time, encode, lease, lease_key, memory_key,
+    usable, worker_item, worker_key, workers,
 };
 use crate::error::Call;
 use aws_sdk_dynamodb::config::http::HttpResponse;
 use aws_sdk_dynamodb::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_dynamodb::operation::update_item::builders::UpdateItemFluentBuilder as Update;
-use fleet::ports::{AgentTable, CallError, Fault, Table, Write};
-use fleet::{InstanceId, Memory, Order, Report, Time, Token, WorkerItem};
+use fleet::ports::{AgentTable, CallError, Clock, ControlTable, Fault, LONGEST_TERM, Table, Write};
+use fleet::{Control, InstanceId, Memory, Order, OrderKind, Report, Time, Token, WorkerItem};
 use serde::Serialize;
 use std::error::Error;
 
@@ -43,6 +44,51 @@ impl Aws {
     async fn update(&self, update: Update) -> Result<Write, CallError> {
         written(self.call("dynamodb:UpdateItem"), update.send().await)
     }
+
+    async fn query(&self, partition: String) -> Result<Vec<Attributes>, CallError> {
+        let request = self
+            .dynamodb
+            .query()
+            .table_name(&self.table)
+            .key_condition_expression("pk = :partition")
+            .expression_attribute_values(":partition", encode(partition))
+            .consistent_read(true);
+        let items = request.into_paginator().items().send().try_collect().await;
+        items.map_err(|error| self.call("dynamodb:Query").failed(error))
+    }
+
+    /// Sets an attribute of a worker's item under a condition, which damage would fail for ever.
+    ///
+    /// So after a refusal it reads the item, and asks `is_damaged` whether damage is the only thing
+    /// in the way. If so it writes again, on condition that `guarded` are still as it read them.
+    async fn set_or_mend(
+        &self,
+        set: Update,
+        condition: impl FnOnce(Update) -> Update,
+        guarded: &[&str],
+        is_damaged: impl FnOnce(&Attributes) -> bool,
+    ) -> Result<Write, CallError> {
+        if self.update(condition(set.clone())).await? == Write::Made {
+            return Ok(Write::Made);
+        }
+        let item = self.get(set.get_key().clone().unwrap_or_default()).await?;
+        let Some(item) = item.filter(is_damaged) else {
+            return Ok(Write::Refused);
+        };
+        let (mut mend, mut unchanged) = (set, Vec::new());
+        for name in guarded {
+            mend = mend.expression_attribute_names(format!("#{name}"), *name);
+            unchanged.push(match item.get(*name) {
+                Some(seen) => {
+                    mend = mend.expression_attribute_values(format!(":{name}"), seen.clone());
+                    format!("#{name} = :{name}")
+                }
+                None => format!("attribute_not_exists(#{name})"),
+            });
+        }
+        self.update(mend.condition_expression(unchanged.join(" AND ")))
+            .await
+    }
 }
 
 fn written<T, E>(
@@ -72,7 +118,12 @@ impl Table for Aws {
             .put_item()
             .table_name(&self.table)
             .set_item(Some(lease(group, holder, until)))
-            .condition_expression("attribute_not_exists(pk) OR holder = :holder OR #until <= :now")
+            .condition_expression(
+                "holder = :holder \
+                 OR NOT (attribute_type(#until, :number) AND #until > :now AND #until <= :latest)",
+            )
+            .expression_attribute_values(":number", encode("N"))
+            .expression_attribute_values(":latest", encode(now + LONGEST_TERM))
             .expression_attribute_names("#until", "until")
             .expression_attribute_values(":holder", encode(holder))
             .expression_attribute_values(":now", encode(now));
@@ -116,16 +167,25 @@ impl Table for Aws {
     }
 
     async fn items(&self, group: &str) -> Result<Vec<WorkerItem>, CallError> {
-        let request = self
-            .dynamodb
-            .query()
-            .table_name(&self.table)
-            .key_condition_expression("pk = :workers")
-            .expression_attribute_values(":workers", encode(workers(group)))
-            .consistent_read(true);
-        let items = request.into_paginator().items().send().try_collect().await;
-        let items = items.map_err(|error| self.call("dynamodb:Query").failed(error))?;
-        Ok(items.iter().filter_map(worker_item).collect())
+        let (items, now) = (self.query(workers(group)).await?, self.now());
+        Ok(Vec::from_iter(
+            items.iter().filter_map(|item| worker_item(item, now)),
+        ))
+    }
+
+    async fn worker_item(
+        &self,
+        group: &str,
+        instance: &InstanceId,
+    ) -> Result<Option<WorkerItem>, CallError> {
+        let item = self.get(worker_key(group, instance)).await?;
+        Ok(item.and_then(|item| worker_item(&item, self.now())))
+    }
+
+    async fn controls(&self, group: &str) -> Result<Vec<Control>, CallError> {
+        let items = self.query(controls(group)).await?;
+        let control = |item| usable(item, "control", decode(item, "control"))?;
+        Ok(items.iter().filter_map(control).collect())
     }
 
     async fn order(
@@ -135,16 +195,26 @@ impl Table for Aws {
         order: Order,
         replacing: Option<Token>,
     ) -> Result<Write, CallError> {
-        let update = self.set(group, instance, "order", order);
-        self.update(match replacing {
+        let condition = |update: Update| match replacing {
             Some(id) => update
                 .condition_expression("attribute_not_exists(seal) AND #it.id = :replacing")
                 .expression_attribute_values(":replacing", encode(id)),
-            None => update.condition_expression(
-                "attribute_not_exists(seal) AND attribute_not_exists(#it.id)",
-            ),
-        })
-        .await
+            None => update
+                .condition_expression("attribute_not_exists(seal) AND attribute_not_exists(#it)"),
+        };
+        let is_damaged = |item: &Attributes| {
+            let stored = decode(item, "order").unwrap_or(Some(Order::UNREADABLE));
+            let may_replace = match decode::<Token>(item, "seal") {
+                Ok(None) => stored == Some(Order::UNREADABLE),
+                Ok(Some(_)) => false,
+                // Not even a damaged seal is cleared. Told to leave, the agent seals afresh.
+                Err(_) => order.kind == OrderKind::Leave,
+            };
+            may_replace && stored.map(|order| order.id) == replacing
+        };
+        let set = self.set(group, instance, "order", order);
+        self.set_or_mend(set, condition, &["order", "seal"], is_damaged)
+            .await
     }
 
     async fn claim(
@@ -154,11 +224,18 @@ impl Table for Aws {
         now: Time,
         until: Time,
     ) -> Result<Write, CallError> {
-        let update = self
-            .set(group, instance, "claim", until)
-            .condition_expression("attribute_not_exists(#it) OR #it <= :now")
-            .expression_attribute_values(":now", encode(now));
-        self.update(update).await
+        let condition = |update: Update| {
+            update
+                .condition_expression(
+                    "attribute_not_exists(#it) OR (attribute_type(#it, :number) AND #it <= :now)",
+                )
+                .expression_attribute_values(":number", encode("N"))
+                .expression_attribute_values(":now", encode(now))
+        };
+        let is_damaged = |item: &Attributes| decode_time(item, "claim", now).is_err();
+        let set = self.set(group, instance, "claim", until);
+        self.set_or_mend(set, condition, &["claim"], is_damaged)
+            .await
     }
 
     async fn begin_drain(
@@ -167,10 +244,11 @@ impl Table for Aws {
         instance: &InstanceId,
         now: Time,
     ) -> Result<(), CallError> {
-        let update = self
-            .set(group, instance, "drain_began", now)
-            .condition_expression("attribute_not_exists(#it)");
-        self.update(update).await.map(drop)
+        let condition = |update: Update| update.condition_expression("attribute_not_exists(#it)");
+        let is_damaged = |item: &Attributes| decode_time(item, "drain_began", now).is_err();
+        let set = self.set(group, instance, "drain_began", now);
+        let write = self.set_or_mend(set, condition, &["drain_began"], is_damaged);
+        write.await.map(drop)
     }
 
     async fn forget(&self, group: &str, instance: &InstanceId) -> Result<(), CallError> {
@@ -183,7 +261,36 @@ impl Table for Aws {
     }
 }
 
+impl ControlTable for Aws {
+    async fn put_control(&self, group: &str, control: &Control) -> Result<(), CallError> {
+        let request = self
+            .dynamodb
+            .put_item()
+            .table_name(&self.table)
+            .set_item(Some(control_key(group, control)))
+            .item("control", encode(control));
+        written(self.call("dynamodb:PutItem"), request.send().await).map(drop)
+    }
+
+    async fn remove_control(&self, group: &str, control: &Control) -> Result<Write, CallError> {
+        let request = self
+            .dynamodb
+            .delete_item()
+            .table_name(&self.table)
+            .set_key(Some(control_key(group, control)))
+            .condition_expression("attribute_not_exists(pk) OR #control.#until = :until")
+            .expression_attribute_names("#control", "control")
+            .expression_attribute_names("#until", "until")
+            .expression_attribute_values(":until", encode(control.until));
+        written(self.call("dynamodb:DeleteItem"), request.send().await)
+    }
+}
+
 impl AgentTable for Aws {
+    async fn is_tagged(&self, group: &str) -> Result<bool, CallError> {
+        self.has_stack_tag(group).await
+    }
+
     async fn item(
         &self,
         group: &str,
@@ -195,10 +302,10 @@ impl AgentTable for Aws {
         // No order means open, so an order that cannot be read must not pass for none.
         decode::<Order>(&item, "order").map_err(|error| {
             let message =
-                format!("the order for {instance} is unreadable ({error}): upgrade the agent");
+                format!("the order for {instance} is unreadable ({error}): the scaler replaces it at its next look");
             self.call("dynamodb:GetItem").error(Fault::Other, message)
         })?;
-        Ok(worker_item(&item))
+        Ok(worker_item(&item, self.now()))
     }
 
     async fn report(

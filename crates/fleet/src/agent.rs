@@ -1,9 +1,13 @@
 //! The agent: it turns orders into a gate, reports on its worker, and seals once that is idle.
 
+mod action;
+
 use crate::ports::{AgentTable, CallError, Clock, Write};
 use crate::{
-    FORMAT_VERSION, Gate, InstanceId, Order, OrderKind, Report, Status, Time, Token, WorkerState,
+    FORMAT_VERSION, Gate, ImpossibleTasks, InstanceId, Order, OrderKind, Report, Status, Time,
+    Token, Version, WorkerItem, WorkerState,
 };
+use action::{AgentAction, Situation, gate_for};
 use std::io;
 use std::time::Duration;
 
@@ -12,7 +16,7 @@ pub trait Host {
     /// The gate as it stands: [`Gate::OPEN`] if there is none, [`Gate::CLOSED`] if it is unreadable.
     fn gate(&self) -> Gate;
 
-    /// Replaces the gate, atomically and durably.
+    /// Replaces the gate durably, even on a full disk. A reader never sees it open by mistake.
     fn set_gate(&mut self, gate: Gate) -> io::Result<()>;
 
     /// Looks at the worker's lock, then at its status.
@@ -52,12 +56,28 @@ pub enum Sighting {
     Reporting(Status),
 }
 
+impl Sighting {
+    fn status(self) -> Option<Status> {
+        match self {
+            Self::Stopping(status) => status,
+            Self::Reporting(status) => Some(status),
+            Self::Down | Self::Starting | Self::Running => None,
+        }
+    }
+}
+
 /// A step of a tick that failed. The next tick tries again.
 #[derive(Debug, thiserror::Error)]
 pub enum AgentError {
     /// The table could not be reached.
     #[error(transparent)]
     Table(#[from] CallError),
+    /// The worker's status has counts that cannot be true.
+    #[error(transparent)]
+    Tasks(#[from] ImpossibleTasks),
+    /// The group is no longer a fleet, so nothing would release a sealed instance.
+    #[error("ignoring the order to leave: the group {0} no longer has the tag {tag}", tag = crate::STACK_TAG)]
+    Untagged(String),
     /// The instance refused.
     #[error("cannot {step}: {source}")]
     Host {
@@ -98,6 +118,19 @@ pub struct Agent {
     instance: InstanceId,
     reported: Option<Report>,
     healthy_at: Option<Time>,
+    /// The gate that the last attempt failed to write.
+    unwritten: Option<Gate>,
+    /// Whether the worker had written no status when it was last signalled.
+    signalled_early: bool,
+    tag_check: Option<TagCheck>,
+}
+
+/// Whether the group was still a fleet when its worker was ready to seal for a `leave` order.
+#[derive(Debug, Clone, Copy)]
+struct TagCheck {
+    order: Token,
+    at: Time,
+    is_tagged: bool,
 }
 
 impl Agent {
@@ -111,6 +144,9 @@ impl Agent {
             instance,
             reported: None,
             healthy_at: None,
+            unwritten: None,
+            signalled_early: false,
+            tag_check: None,
         }
     }
 
@@ -126,32 +162,52 @@ impl Agent {
         let notice = host.notice();
         // A notice cannot wait for the table, which may be slow or down.
         if notice.is_some() && host.gate().order != OrderKind::Leave {
-            move_gate(host, Gate::CLOSED, &mut tick);
+            self.move_gate(host, Gate::CLOSED, &mut tick);
         }
         let item = tick.on_table(cloud.item(&self.group, &self.instance).await);
         if let Some(item) = &item {
-            let order = item.as_ref().and_then(|item| item.order);
-            move_gate(host, gate_for(order, notice), &mut tick);
+            let order = self.order_to_obey(cloud, item.as_ref(), &mut tick).await;
+            self.move_gate(host, gate_for(order, notice), &mut tick);
         }
 
         // The gate is read back, and only then is the worker sighted: one that starts after
         // this sighting finds that gate.
         let gate = host.gate();
-        let Some(sighting) = tick.on_host("see the worker", host.sight()) else {
+        let Some(mut sighting) = tick.on_host("see the worker", host.sight()) else {
             return tick;
         };
         let now = cloud.now();
-        match chore(gate, sighting, now) {
-            Some(Chore::Start) => _ = tick.on_host("start the worker", host.start()),
-            Some(Chore::Signal) => _ = tick.on_host("signal the worker", host.signal()),
-            Some(Chore::Seal(order)) if item.flatten().is_some_and(|item| item.seal.is_none()) => {
-                let write = tick.on_table(cloud.seal(&self.group, &self.instance, order).await);
-                tick.sealed = write == Some(Write::Made);
+        let situation = Situation {
+            gate,
+            unwritten: self.unwritten,
+            worker: sighting,
+            signalled_early: self.signalled_early,
+            now,
+        };
+        match situation.action() {
+            Some(AgentAction::Start) => {
+                tick.on_host("start the worker", host.start());
+                // Or every launch would be reported as a worker that is down.
+                sighting = host.sight().unwrap_or(sighting);
             }
-            Some(Chore::Seal(_)) | None => {}
+            Some(AgentAction::Signal) => {
+                if tick.on_host("signal the worker", host.signal()).is_some() {
+                    self.signalled_early = sighting.status().is_none();
+                }
+            }
+            Some(AgentAction::Seal(order)) => {
+                let is_unsealed = item.flatten().is_some_and(|item| item.seal.is_none());
+                if is_unsealed && self.is_still_a_fleet(cloud, order, &mut tick).await {
+                    let write = tick.on_table(cloud.seal(&self.group, &self.instance, order).await);
+                    tick.sealed = write == Some(Write::Made);
+                }
+            }
+            None => {}
         }
 
-        let report = self.report(gate, sighting, notice, now);
+        let mut report = self.report(gate, sighting, notice, now);
+        tick.errors
+            .extend(report.drop_impossible_tasks().err().map(Into::into));
         // A warm pool is not listed, so an item would be taken for that of an instance that has
         // gone, and its stale report would count against the instance once it is launched.
         if notice != Some(Notice::WarmPool) && self.is_news(report) {
@@ -160,6 +216,64 @@ impl Agent {
             self.reported = written.map(|()| report);
         }
         tick
+    }
+
+    /// The item's order, unless a seal outranks it or the group has stopped being a fleet.
+    async fn order_to_obey(
+        &mut self,
+        cloud: &(impl AgentTable + Clock),
+        item: Option<&WorkerItem>,
+        tick: &mut Tick,
+    ) -> Option<Order> {
+        if let Some(seal) = item?.seal {
+            return Some(Order::new(OrderKind::Leave, seal, cloud.now()));
+        }
+        let order = item?.order?;
+        let was_checked = self.tag_check.is_some_and(|check| check.order == order.id);
+        if was_checked && !self.is_still_a_fleet(cloud, order.id, tick).await {
+            tick.errors.push(AgentError::Untagged(self.group.clone()));
+            // If the tag comes back, max-drain must count from then, not from the old order.
+            self.healthy_at = Some(cloud.now());
+            return None;
+        }
+        Some(order)
+    }
+
+    /// Asks Auto Scaling once for each order, and again each minute while the answer is no.
+    ///
+    /// A yes is final, since a seal may be on its way from then on. So is a first call that fails:
+    /// an older stack does not allow it, and a needless seal loses no task.
+    async fn is_still_a_fleet(
+        &mut self,
+        cloud: &(impl AgentTable + Clock),
+        order: Token,
+        tick: &mut Tick,
+    ) -> bool {
+        let at = cloud.now();
+        let earlier = self.tag_check.filter(|check| check.order == order);
+        if let Some(check) = earlier
+            && (check.is_tagged || (check.at..check.at + Self::HEARTBEAT).contains(&at))
+        {
+            return check.is_tagged;
+        }
+        let answer = tick.on_table(cloud.is_tagged(&self.group).await);
+        let is_tagged = answer.unwrap_or(earlier.is_none());
+        self.tag_check = Some(TagCheck {
+            order,
+            at,
+            is_tagged,
+        });
+        is_tagged
+    }
+
+    fn move_gate(&mut self, host: &mut impl Host, gate: Gate, tick: &mut Tick) {
+        self.unwritten = None;
+        if host.gate() != gate {
+            match tick.on_host("write the gate", host.set_gate(gate)) {
+                Some(()) => tick.new_gate = Some(gate),
+                None => self.unwritten = Some(gate),
+            }
+        }
     }
 
     fn report(
@@ -191,6 +305,7 @@ impl Agent {
             tasks: status.map(|status| status.tasks()),
             healthy_at: self.healthy_at,
             spot_notice: notice == Some(Notice::Spot),
+            agent: Some(Version::CURRENT),
         }
     }
 
@@ -204,146 +319,5 @@ impl Agent {
                 };
             changed || !(last.at..self.heartbeat_due()).contains(&report.at)
         })
-    }
-}
-
-fn move_gate(host: &mut impl Host, gate: Gate, tick: &mut Tick) {
-    if host.gate() != gate
-        && tick
-            .on_host("write the gate", host.set_gate(gate))
-            .is_some()
-    {
-        tick.new_gate = Some(gate);
-    }
-}
-
-fn gate_for(order: Option<Order>, notice: Option<Notice>) -> Gate {
-    let ordered = order.map_or(Gate::OPEN, Gate::from);
-    if notice.is_some() && ordered.order != OrderKind::Leave {
-        Gate::CLOSED
-    } else {
-        ordered
-    }
-}
-
-#[derive(Debug, PartialEq, Eq)]
-enum Chore {
-    Start,
-    Signal,
-    Seal(Token),
-}
-
-fn chore(gate: Gate, sighting: Sighting, now: Time) -> Option<Chore> {
-    if gate.is_open(now) {
-        return match sighting {
-            Sighting::Down => Some(Chore::Start),
-            // If it missed its signal it would work on for ever, and never count as capacity.
-            Sighting::Stopping(_) => Some(Chore::Signal),
-            _ => None,
-        };
-    }
-    let leave = gate.id.filter(|_| gate.order == OrderKind::Leave);
-    match sighting {
-        Sighting::Down => leave.map(Chore::Seal),
-        Sighting::Reporting(status) if status.is_sound(now) => leave
-            .filter(|order| status.is_drained_for(*order))
-            .map(Chore::Seal),
-        // A status that cannot be believed proves nothing, but an exit would.
-        Sighting::Reporting(_) => leave.map(|_| Chore::Signal),
-        Sighting::Starting | Sighting::Running | Sighting::Stopping(_) => Some(Chore::Signal),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const NOW: Time = Time::from_unix(1_000);
-
-    fn gate(kind: OrderKind, id: &str) -> Gate {
-        Order::new(kind, id.parse().unwrap(), NOW).into()
-    }
-
-    fn drained(id: &str) -> Status {
-        Status {
-            version: 1,
-            written_at: 1_000.0,
-            gate: id.parse().ok(),
-            slots: 4,
-            held: 0,
-            receiving: 0,
-            finished: 0,
-            ..Status::default()
-        }
-    }
-
-    #[test]
-    fn only_a_drained_or_absent_worker_is_sealed() {
-        let seal = || Some(Chore::Seal("a".parse().unwrap()));
-        for (sighting, expected) in [
-            (Sighting::Down, seal()),
-            (Sighting::Reporting(drained("a")), seal()),
-            (Sighting::Reporting(drained("b")), None),
-            (
-                Sighting::Reporting(Status {
-                    held: 1,
-                    ..drained("a")
-                }),
-                None,
-            ),
-            (
-                Sighting::Reporting(Status {
-                    receiving: 1,
-                    ..drained("a")
-                }),
-                None,
-            ),
-            (
-                Sighting::Reporting(Status {
-                    healthy: false,
-                    ..drained("a")
-                }),
-                Some(Chore::Signal),
-            ),
-            (
-                Sighting::Reporting(Status {
-                    written_at: 900.0,
-                    ..drained("a")
-                }),
-                Some(Chore::Signal),
-            ),
-            (Sighting::Running, Some(Chore::Signal)),
-        ] {
-            assert_eq!(
-                chore(gate(OrderKind::Leave, "a"), sighting, NOW),
-                expected,
-                "{sighting:?}"
-            );
-        }
-    }
-
-    #[test]
-    fn a_pause_seals_nothing_and_lapses() {
-        let pause = gate(OrderKind::Pause, "a");
-        assert_eq!(chore(pause, Sighting::Down, NOW), None);
-        assert_eq!(chore(pause, Sighting::Reporting(drained("a")), NOW), None);
-        assert_eq!(
-            chore(pause, Sighting::Down, NOW + Duration::from_hours(1)),
-            Some(Chore::Start)
-        );
-    }
-
-    #[test]
-    fn a_notice_closes_any_gate_but_keeps_a_leave_order() {
-        let order = |kind| Some(Order::new(kind, "a".parse().unwrap(), NOW));
-        assert_eq!(gate_for(None, Some(Notice::WarmPool)), Gate::CLOSED);
-        assert_eq!(
-            gate_for(order(OrderKind::Pause), Some(Notice::Spot)),
-            Gate::CLOSED
-        );
-        assert_eq!(
-            gate_for(order(OrderKind::Leave), Some(Notice::Spot)),
-            gate(OrderKind::Leave, "a")
-        );
     }
 }

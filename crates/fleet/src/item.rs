@@ -13,6 +13,12 @@ pub(crate) const PAUSE_TERM: Duration = Duration::from_mins(10);
 /// An agent is silent after missing several heartbeats, with room for its clock to be behind.
 const SILENT_AFTER: Duration = Duration::from_mins(4);
 
+/// The most slots that a worker may report, as for the tag `penstock:slots`.
+const MOST_SLOTS: u32 = 10_000;
+
+/// Several times the messages that SQS lets one queue have in flight.
+const MOST_HELD: u32 = 1_000_000;
+
 /// A random id, written as 16 hex digits. It names an order or a lease's holder.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -92,6 +98,16 @@ pub struct Order {
 }
 
 impl Order {
+    /// Stands for a stored order that cannot be decoded. The worker's gate may be open or closed,
+    /// so it reads as a pause: any plan then replaces it, to reopen the worker or to let it go.
+    pub const UNREADABLE: Self = Self {
+        version: FORMAT_VERSION,
+        kind: OrderKind::Pause,
+        id: Token(0),
+        at: Time::from_unix(0),
+        until: None,
+    };
+
     /// An order given at `now`.
     pub fn new(kind: OrderKind, id: Token, now: Time) -> Self {
         let until = (kind == OrderKind::Pause).then(|| now + PAUSE_TERM);
@@ -157,6 +173,36 @@ impl Tasks {
     }
 }
 
+/// A release of penstock.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Version {
+    major: u32,
+    minor: u32,
+    patch: u32,
+}
+
+impl Version {
+    /// The release that this program is part of.
+    pub const CURRENT: Self = Self {
+        major: Self::part(env!("CARGO_PKG_VERSION_MAJOR")),
+        minor: Self::part(env!("CARGO_PKG_VERSION_MINOR")),
+        patch: Self::part(env!("CARGO_PKG_VERSION_PATCH")),
+    };
+
+    const fn part(digits: &str) -> u32 {
+        match u32::from_str_radix(digits, 10) {
+            Ok(number) => number,
+            Err(_) => panic!("cargo gives each part of a version as a number"),
+        }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.major, self.minor, self.patch)
+    }
+}
+
 /// An agent's report.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Report {
@@ -174,9 +220,36 @@ pub struct Report {
     pub healthy_at: Option<Time>,
     /// Whether EC2 is about to take the instance back.
     pub spot_notice: bool,
+    /// The agent's release. The first release did not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<Version>,
 }
 
+/// A worker's count of its tasks that cannot be true.
+#[derive(Debug, Clone, Copy, PartialEq, thiserror::Error)]
+#[error(
+    "ignoring the worker's counts (slots {}, held {}, finished_seconds {:?}): slots must be at most \
+     {MOST_SLOTS}, held at most {MOST_HELD}, and finished_seconds from 0 to a year for each task",
+    .0.slots, .0.held, .0.finished_seconds
+)]
+pub struct ImpossibleTasks(Tasks);
+
 impl Report {
+    /// Drops counts that cannot be true. The worker then reads as one that writes no status.
+    ///
+    /// # Errors
+    /// Says what was dropped.
+    pub fn drop_impossible_tasks(&mut self) -> Result<(), ImpossibleTasks> {
+        const YEAR_S: f64 = 365.0 * 86_400.0;
+        let impossible = self.tasks.take_if(|tasks| {
+            let longest = YEAR_S * (tasks.finished as f64 + 1.0);
+            tasks.slots > MOST_SLOTS
+                || tasks.held > MOST_HELD
+                || !(0.0..=longest).contains(&tasks.finished_seconds)
+        });
+        impossible.map_or(Ok(()), |tasks| Err(ImpossibleTasks(tasks)))
+    }
+
     /// Whether it is too old to say anything about the present.
     pub fn is_stale(&self, now: Time) -> bool {
         now.since(self.at) > SILENT_AFTER
@@ -184,7 +257,7 @@ impl Report {
 }
 
 /// One instance's item.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct WorkerItem {
     /// The instance.
     pub instance: InstanceId,
@@ -215,9 +288,9 @@ impl WorkerItem {
 
     /// The order in force at `now`.
     pub fn standing_order(&self, now: Time) -> OrderKind {
-        let in_force = self
-            .order
-            .filter(|order| order.until.is_none_or(|until| now < until));
+        let in_force = self.order.filter(|order| {
+            order.kind != OrderKind::Pause || order.until.is_none_or(|until| now < until)
+        });
         in_force.map_or(OrderKind::Open, |order| order.kind)
     }
 

@@ -24,6 +24,7 @@
 //! ```
 
 mod agent;
+mod control;
 mod group;
 mod item;
 mod journal;
@@ -41,8 +42,11 @@ mod verdict;
 mod worker_files;
 
 pub use agent::{Agent, AgentError, Host, Notice, Sighting, Tick};
+pub use control::{Control, ControlKind};
 pub use group::{Group, HOOK_NAME, Hook, Instance, InstanceId, Lifecycle};
-pub use item::{Order, OrderKind, Report, Tasks, Token, WorkerItem, WorkerState};
+pub use item::{
+    ImpossibleTasks, Order, OrderKind, Report, Tasks, Token, Version, WorkerItem, WorkerState,
+};
 pub use journal::{Decision, Journal};
 pub use look::{FleetError, FleetLook, Invocation, Outcome, Scaler};
 pub use plan::{Action, Change, Figures, Plan};

@@ -8,10 +8,13 @@
 )]
 
 use crate::{
-    Group, Hook, InstanceId, Memory, Order, QueueCounts, QueueMinute, Report, Time, Token,
+    Control, Group, Hook, InstanceId, Memory, Order, QueueCounts, QueueMinute, Report, Time, Token,
     WorkerItem,
 };
 use std::time::Duration;
+
+/// No lease or claim is this long, whatever the clocks say, so one that ends later is damaged.
+pub const LONGEST_TERM: std::time::Duration = std::time::Duration::from_mins(15);
 
 /// A call that failed.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -129,7 +132,8 @@ pub trait Queues {
 /// The table, as the functions use it. Reads are strongly consistent, and a write to a worker's
 /// item touches only the attribute that it names, creating the item if need be.
 pub trait Table {
-    /// Takes a fleet's lease, unless another holder has it past `now`.
+    /// Takes a fleet's lease, unless another holder has it past `now`. A lease with no end, or one
+    /// that is more than [`LONGEST_TERM`] ahead, has lapsed.
     async fn take_lease(
         &self,
         group: &str,
@@ -149,6 +153,16 @@ pub trait Table {
 
     /// All of a fleet's worker items. A report that cannot be decoded reads as none.
     async fn items(&self, group: &str) -> Result<Vec<WorkerItem>, CallError>;
+
+    /// One worker's item, read as [`items`](Self::items) reads it.
+    async fn worker_item(
+        &self,
+        group: &str,
+        instance: &InstanceId,
+    ) -> Result<Option<WorkerItem>, CallError>;
+
+    /// All of a fleet's controls, those that have ended or have yet to begin included.
+    async fn controls(&self, group: &str) -> Result<Vec<Control>, CallError>;
 
     /// Writes an order, if there is no seal and the present order's id is `replacing`.
     ///
@@ -182,8 +196,20 @@ pub trait Table {
     async fn forget(&self, group: &str, instance: &InstanceId) -> Result<(), CallError>;
 }
 
-/// The table, as an agent uses it.
+/// The table, as an operator changes it.
+pub trait ControlTable {
+    /// Stores a control, in place of any with the same key.
+    async fn put_control(&self, group: &str, control: &Control) -> Result<(), CallError>;
+
+    /// Deletes a control, unless someone has since replaced it with one that ends at another time.
+    async fn remove_control(&self, group: &str, control: &Control) -> Result<Write, CallError>;
+}
+
+/// The table as an agent uses it, and its one question to Auto Scaling.
 pub trait AgentTable {
+    /// Whether the group still has the tag that makes it a fleet.
+    async fn is_tagged(&self, group: &str) -> Result<bool, CallError>;
+
     /// The instance's item, by a strongly consistent read. Only `order` and `seal` are needed.
     async fn item(
         &self,

@@ -4,12 +4,22 @@ use crate::look::{CALLS_AT_ONCE, read_counts};
 use crate::ports::{Access, CallError, Cloud, Fault};
 use crate::{
     FleetError, Group, Instance, InstanceId, Lifecycle, Order, OrderKind, STACK_TAG, Settings,
-    SettingsError, Token, Verdict, WorkerItem, Workers, verdict,
+    SettingsError, Time, Token, Verdict, WorkerItem, Workers, verdict,
 };
+use futures::future::join;
 use futures::{StreamExt, stream};
 use serde::Serialize;
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::time::Duration;
+
+/// How many fleets have calls in progress at a time. Each has [`CALLS_AT_ONCE`] of its own, so that
+/// a fleet whose calls hang holds up no other.
+const FLEETS_AT_ONCE: usize = 32;
+
+/// No call to the table starts later than this into a sweep, so that the function can still report
+/// before its deadline. The next sweep does the rest.
+const TABLE_CALLS_WITHIN: Duration = Duration::from_secs(30);
 
 /// Where a notification says that a terminating instance comes from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,14 +77,12 @@ impl<'a, C: Cloud> Sweeper<'a, C> {
     /// Only if the fleets cannot be listed.
     pub async fn sweep(&self) -> Result<Vec<Drain>, CallError> {
         let groups = self.cloud.tagged(self.stack).await?;
-        let draining = groups.iter().filter(|group| {
-            group
-                .instances
-                .iter()
-                .any(|instance| instance.state.is_draining())
+        let fleets = groups.iter().filter_map(|group| {
+            let instances = group.instances.iter();
+            let draining = Vec::from_iter(instances.filter(|each| each.state.is_draining()));
+            (!draining.is_empty()).then_some((group, draining))
         });
-        let drains = draining.map(|group| self.drain(group, group.instances.iter().collect()));
-        Ok(stream::iter(drains).buffered(CALLS_AT_ONCE).collect().await)
+        Ok(self.attend(fleets.collect()).await)
     }
 
     /// Attends to the instance that a notification names. `None` if it needs nothing: it is not
@@ -99,14 +107,14 @@ impl<'a, C: Cloud> Sweeper<'a, C> {
         };
         Ok(match group.instance(instance) {
             Some(listed) if listed.state.is_draining() => {
-                Some(self.drain(&group, vec![listed]).await)
+                self.attend(vec![(&group, vec![listed])]).await.pop()
             }
             None if origin == Origin::WarmPool && !group.reuses_instances => {
                 let step = DrainStep {
                     instance: instance.clone(),
                     verdict: Verdict::NeverInService,
                 };
-                let failure = self.answer_hook(&group, &step).await.err();
+                let failure = self.complete(&group, instance).await.err();
                 Some(Drain {
                     group: group.name,
                     steps: vec![step],
@@ -117,7 +125,44 @@ impl<'a, C: Cloud> Sweeper<'a, C> {
         })
     }
 
-    async fn drain(&self, group: &Group, mut instances: Vec<&Instance>) -> Drain {
+    /// Sends heartbeats, and beside them decides which instances may go. A heartbeat waits for no
+    /// decision, so it goes out whatever becomes of the table or the queues.
+    async fn attend(&self, mut fleets: Vec<(&Group, Vec<&Instance>)>) -> Vec<Drain> {
+        // If time runs out, it must not run out on the same instances at every sweep.
+        self.rng.borrow_mut().shuffle(&mut fleets);
+        for (_, instances) in &mut fleets {
+            self.rng.borrow_mut().shuffle(instances);
+        }
+        let deadline = self.cloud.now() + TABLE_CALLS_WITHIN;
+        let heartbeats = (fleets.iter()).map(|(group, held)| self.heartbeats(group, held));
+        let drains = (fleets.iter()).map(|(group, held)| self.drain(group, held, deadline));
+        let (failures, drains) = join(for_each_fleet(heartbeats), for_each_fleet(drains)).await;
+
+        let mut drains =
+            Vec::from_iter(drains.into_iter().zip(failures).map(|(mut drain, failed)| {
+                drain
+                    .errors
+                    .extend(failed.into_iter().map(FleetError::from));
+                drain.steps.sort_by(|a, b| a.instance.cmp(&b.instance));
+                drain
+            }));
+        drains.sort_by(|a, b| a.group.cmp(&b.group));
+        drains
+    }
+
+    /// Returns the heartbeats that failed.
+    async fn heartbeats(&self, group: &Group, instances: &[&Instance]) -> Vec<CallError> {
+        if self.access == Access::ReadOnly || group.reuses_instances {
+            return Vec::new();
+        }
+        let held = (instances.iter()).filter(|each| each.state == Lifecycle::TerminatingWait);
+        let calls = held.map(async |Instance { id, .. }| {
+            unless_gone(self.cloud.heartbeat(&group.name, id).await)
+        });
+        failures(calls).await
+    }
+
+    async fn drain(&self, group: &Group, instances: &[&Instance], deadline: Time) -> Drain {
         let mut drain = Drain {
             group: group.name.clone(),
             ..Drain::default()
@@ -126,45 +171,55 @@ impl<'a, C: Cloud> Sweeper<'a, C> {
             drain.errors.push(SettingsError::ReuseOnScaleIn.into());
             return drain;
         }
-        instances.retain(|instance| instance.state.is_draining());
         let settings = Settings::for_draining(group);
-        // What cannot be read counts as busy, so that heartbeats go on through an outage.
-        let items = self
-            .cloud
-            .items(&group.name)
-            .await
-            .map_err(|error| drain.errors.push(error.into()));
-        let items: HashMap<_, _> = items
-            .iter()
-            .flatten()
-            .map(|item| (&item.instance, item))
-            .collect();
-        let quiet = self
-            .is_quiet(group, &settings)
-            .await
-            .map_err(|error| drain.errors.push(error.into()))
-            == Ok(true);
-
-        let now = self.cloud.now();
-        let steps = instances.into_iter().map(|instance| {
-            let item = items.get(&instance.id).map_or_else(
-                || WorkerItem::blank(instance.id.clone()),
-                |item| (*item).clone(),
+        let (mut items, mut quiet) = (None, false);
+        if self.cloud.now() <= deadline {
+            let reads = join(
+                self.items(group, instances),
+                self.is_quiet(group, &settings),
             );
-            let step = DrainStep {
-                instance: instance.id.clone(),
-                verdict: verdict(&settings, &item, quiet, now),
-            };
-            self.carry_out(group, settings.workers, instance.state, item, step)
-        });
-        let done: Vec<_> = stream::iter(steps).buffered(CALLS_AT_ONCE).collect().await;
-        for (step, errors) in done {
-            drain.steps.push(step);
-            drain
-                .errors
-                .extend(errors.into_iter().map(FleetError::from));
+            let (read_items, read_quiet) = reads.await;
+            let mut failed = |error: CallError| drain.errors.push(error.into());
+            items = read_items.map_err(&mut failed).ok();
+            quiet = read_quiet.map_err(&mut failed) == Ok(true);
         }
+
+        // An item that could not be read counts as busy, and is not written to.
+        let now = self.cloud.now();
+        let (mut free, mut held) = (Vec::new(), Vec::new());
+        for Instance { id, .. } in instances {
+            let item = (items.as_mut().and_then(|items| items.remove(id)))
+                .unwrap_or_else(|| WorkerItem::blank(id.clone()));
+            let verdict = verdict(&settings, &item, quiet, now);
+            match verdict {
+                Verdict::Hold { .. } => held.extend(items.is_some().then_some(item)),
+                // A description can lag, so it is completed even if no hook seems to hold it yet.
+                _ => free.push(id),
+            }
+            let instance = id.clone();
+            drain.steps.push(DrainStep { instance, verdict });
+        }
+        let completions = free.into_iter().map(|id| self.complete(group, id));
+        let holds = (held.iter()).map(|item| self.hold(group, settings.workers, item, deadline));
+        let (completions, holds) = join(failures(completions), failures(holds)).await;
+        let failed = completions.into_iter().chain(holds);
+        drain.errors.extend(failed.map(FleetError::from));
         drain
+    }
+
+    /// Reads one item if one is enough. A large scale-in sends a notification for each instance, and
+    /// reading the whole fleet for each would exceed what DynamoDB serves from a partition.
+    async fn items(
+        &self,
+        group: &Group,
+        instances: &[&Instance],
+    ) -> Result<HashMap<InstanceId, WorkerItem>, CallError> {
+        let items = match instances {
+            [only] => Vec::from_iter(self.cloud.worker_item(&group.name, &only.id).await?),
+            _ => self.cloud.items(&group.name).await?,
+        };
+        let by_id = items.into_iter().map(|item| (item.instance.clone(), item));
+        Ok(by_id.collect())
     }
 
     /// Whether a plain fleet was quiet at the scaler's latest look, and its queues still are.
@@ -180,61 +235,67 @@ impl<'a, C: Cloud> Sweeper<'a, C> {
         errors.pop().map_or(Ok(counts.is_empty()), Err)
     }
 
-    async fn carry_out(
+    /// Tells a held instance's worker to leave, and starts the clock for `max-drain`.
+    async fn hold(
         &self,
         group: &Group,
         workers: Workers,
-        state: Lifecycle,
-        item: WorkerItem,
-        step: DrainStep,
-    ) -> (DrainStep, Vec<CallError>) {
-        let mut errors = Vec::new();
-        if self.access == Access::Apply && matches!(step.verdict, Verdict::Hold { .. }) {
-            let now = self.cloud.now();
-            if workers == Workers::Agent && item.standing_order(now) != OrderKind::Leave {
-                let leave = Order::new(
-                    OrderKind::Leave,
-                    Token::fresh(&mut self.rng.borrow_mut()),
-                    now,
-                );
-                let replacing = item.order.map(|order| order.id);
-                errors.extend(
-                    self.cloud
-                        .order(&group.name, &item.instance, leave, replacing)
-                        .await
-                        .err(),
-                );
-            }
-            if item.drain_began.is_none() {
-                errors.extend(
-                    self.cloud
-                        .begin_drain(&group.name, &item.instance, now)
-                        .await
-                        .err(),
-                );
-            }
+        item: &WorkerItem,
+        deadline: Time,
+    ) -> Result<(), CallError> {
+        let (cloud, now) = (self.cloud, self.cloud.now());
+        if self.access == Access::ReadOnly || now > deadline {
+            return Ok(());
         }
-        // A description can lag, so a termination that is free to go is completed in either state.
-        if state == Lifecycle::TerminatingWait || !matches!(step.verdict, Verdict::Hold { .. }) {
-            errors.extend(self.answer_hook(group, &step).await.err());
+        if workers == Workers::Agent && item.standing_order(now) != OrderKind::Leave {
+            let id = Token::fresh(&mut self.rng.borrow_mut());
+            let leave = Order::new(OrderKind::Leave, id, now);
+            let replacing = item.order.map(|order| order.id);
+            // A refusal means a seal or a newer order, which the next sweep will see.
+            _ = (cloud.order(&group.name, &item.instance, leave, replacing)).await?;
         }
-        (step, errors)
+        if item.drain_began.is_none() {
+            cloud.begin_drain(&group.name, &item.instance, now).await?;
+        }
+        Ok(())
     }
 
-    async fn answer_hook(&self, group: &Group, step: &DrainStep) -> Result<(), CallError> {
-        let answer = match (self.access, step.verdict) {
-            (Access::ReadOnly, _) => Ok(()),
-            (Access::Apply, Verdict::Hold { .. }) => {
-                self.cloud.heartbeat(&group.name, &step.instance).await
-            }
-            (Access::Apply, _) => self.cloud.complete(&group.name, &step.instance).await,
-        };
-        answer.or_else(|error| {
-            if error.fault == Fault::NotHeld {
-                Ok(())
-            } else {
-                Err(error)
-            }
-        })
+    async fn complete(&self, group: &Group, instance: &InstanceId) -> Result<(), CallError> {
+        match self.access {
+            Access::ReadOnly => Ok(()),
+            Access::Apply => unless_gone(self.cloud.complete(&group.name, instance).await),
+        }
     }
+}
+
+/// It is no failure that an instance has gone on its way since the group was described.
+fn unless_gone(answer: Result<(), CallError>) -> Result<(), CallError> {
+    answer.or_else(|error| match error.fault {
+        Fault::NotHeld => Ok(()),
+        _ => Err(error),
+    })
+}
+
+/// Makes one fleet's calls, a few at a time, and returns those that failed.
+async fn failures(
+    calls: impl Iterator<Item = impl Future<Output = Result<(), CallError>>>,
+) -> Vec<CallError> {
+    let answers = stream::iter(calls).buffer_unordered(CALLS_AT_ONCE);
+    answers
+        .filter_map(async |answer| answer.err())
+        .collect()
+        .await
+}
+
+/// Runs a job for each fleet, and returns the results in order. Unlike `buffered`, it lets later
+/// jobs begin while the first one hangs.
+async fn for_each_fleet<T>(jobs: impl Iterator<Item = impl Future<Output = T>>) -> Vec<T> {
+    let numbered = jobs
+        .enumerate()
+        .map(async |(place, job)| (place, job.await));
+    let mut results: Vec<_> = (stream::iter(numbered).buffer_unordered(FLEETS_AT_ONCE))
+        .collect()
+        .await;
+    results.sort_by_key(|(place, _)| *place);
+    results.into_iter().map(|(_, result)| result).collect()
 }

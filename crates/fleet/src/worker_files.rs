@@ -128,7 +128,11 @@ impl Status {
 
     /// Whether it is healthy, and recent enough to believe.
     pub(crate) fn is_sound(&self, now: Time) -> bool {
-        self.healthy && now.unix() as f64 - self.written_at <= Self::STALE_AFTER_S
+        self.healthy && self.is_fresh(now)
+    }
+
+    pub(crate) fn is_fresh(&self, now: Time) -> bool {
+        now.unix() as f64 - self.written_at <= Self::STALE_AFTER_S
     }
 
     /// Whether the worker has obeyed this order, and has nothing left to do.

@@ -151,6 +151,7 @@ fn column(fleet: &Fleet, outcome: &Outcome) -> Vec<(&'static str, String)> {
 
     let functions_table = monthly(&|call| match call {
         Call::Items => READ_UNIT * units(fleet.workers as usize * usage.item_bytes, 4096),
+        Call::WorkerItem | Call::Controls => READ_UNIT,
         Call::Memory => READ_UNIT * units(usage.memory_bytes, 4096),
         Call::SaveMemory => WRITE_UNIT * units(usage.memory_bytes, 1024),
         Call::Item | Call::Report | Call::Seal => 0.0,

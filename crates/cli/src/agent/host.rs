@@ -58,17 +58,16 @@ impl Machine {
         Ok(self.keeper.is_none() && !self.folder.is_held()?)
     }
 
-    /// Signals a worker that is on its way out, whatever the gate says by now. One that missed
-    /// its first signal would otherwise work on, and read as stopping for ever.
-    pub(super) fn press_stop(&self) -> io::Result<()> {
-        if !self.is_empty()? && (self.shutting_down || self.is_stopping()?) {
+    /// Signals the worker if the agent is shutting down, whatever the gate says and before any call
+    /// that could hang. Only a worker that has written no status can have missed an earlier signal.
+    pub(super) fn stop_for_shutdown(&self) -> io::Result<()> {
+        if self.shutting_down
+            && !self.is_empty()?
+            && !matches!(self.sight()?, Sighting::Stopping(Some(_)))
+        {
             self.ask_to_stop()?;
         }
         Ok(())
-    }
-
-    fn is_stopping(&self) -> io::Result<bool> {
-        Ok(self.folder.is_held()? && run_files::stops_asked(&self.folder)? > 0)
     }
 
     fn ask_to_stop(&self) -> io::Result<()> {
@@ -131,12 +130,7 @@ impl Host for Machine {
     }
 
     fn signal(&mut self) -> io::Result<()> {
-        // From the first signal on, `press_stop` sends this tick's.
-        if self.is_stopping()? {
-            Ok(())
-        } else {
-            self.ask_to_stop()
-        }
+        self.ask_to_stop()
     }
 
     fn notice(&self) -> Option<Notice> {

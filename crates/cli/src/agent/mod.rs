@@ -108,7 +108,7 @@ async fn serve(args: &Args, folder: WorkerFolder) -> Result<()> {
 async fn stop_worker(mut machine: Machine, period: Duration, mut signals: Signals) -> Result<()> {
     machine.shutting_down = true;
     while !machine.is_empty()? {
-        if let Err(error) = machine.press_stop() {
+        if let Err(error) = machine.stop_for_shutdown() {
             warn!("cannot signal the worker: {error}");
         }
         if timeout(period, signals.next()).await == Ok(Ending::Restart) {

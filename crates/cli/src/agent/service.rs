@@ -74,7 +74,7 @@ impl Service {
 
     async fn tick(&mut self) -> Vec<String> {
         let mut faults = Vec::new();
-        if let Err(error) = self.machine.press_stop() {
+        if let Err(error) = self.machine.stop_for_shutdown() {
             faults.push(format!("cannot signal the worker: {error}"));
         }
         if let Some(metadata) = &mut self.metadata {

@@ -11,17 +11,14 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use fleet::Group;
+use fleet::{Group, InstanceId};
 use futures::{StreamExt, stream};
 
-use crate::fleets::{FLEETS_AT_ONCE, Selection, stack_of};
+use crate::fleets::{FLEETS_AT_ONCE, Selection, USUAL_STACK, stack_of};
 use examination::Examination;
-use remedy::Dialect;
+use remedy::{Dialect, Remedy};
 use report::{FleetReport, Report};
 use shell::AwsCli;
-
-/// The name that samconfig.toml gives a stack.
-const USUAL_STACK: &str = "penstock";
 
 /// Check each fleet's set-up, and print the fix for whatever is wrong
 #[derive(Debug, clap::Args)]
@@ -84,6 +81,13 @@ pub(crate) async fn run(
         write!(out, "{report}")?;
     }
     Ok(u8::from(!report.passes()).into())
+}
+
+/// The command that replaces an instance, on one line.
+pub(crate) fn replacement(selection: &Selection, instance: &InstanceId) -> String {
+    let cli = AwsCli::new(selection.profile.as_deref(), selection.region.as_deref());
+    let command = Remedy::Replace(instance.clone()).render("", Dialect::Cli, &cli);
+    command.replace("\\\n  ", "")
 }
 
 fn is_chosen(selection: &Selection, group: &Group) -> bool {

@@ -29,6 +29,7 @@ pub(super) enum Remedy {
     CountUnits,
     SetMax(u32),
     Complete(InstanceId),
+    Replace(InstanceId),
     /// Reads the log of this stack's function.
     ReadLog {
         stack: String,
@@ -124,6 +125,13 @@ impl Remedy {
                     &[hook, flag("instance-id", instance.as_str()), result],
                 )
             }
+            Self::Replace(instance) => cli.command(
+                "autoscaling terminate-instance-in-auto-scaling-group",
+                [
+                    flag("instance-id", instance.as_str()),
+                    "--no-should-decrement-desired-capacity".into(),
+                ],
+            ),
             Self::ReadLog { stack, function } => {
                 let log = quote(&format!("/penstock/{stack}/{function}"));
                 cli.command(&format!("logs tail {log} --since 15m"), [])

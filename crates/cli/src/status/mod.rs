@@ -8,11 +8,13 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
+use fleet::Instance;
 use fleet::ports::{Clock, Groups, Queues};
 use fleet_aws::Aws;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 
+use crate::doctor;
 use crate::fleets::{FLEETS_AT_ONCE, Selection};
 use view::{FleetView, View};
 
@@ -72,7 +74,13 @@ async fn read(selection: &Selection, aws: &Aws) -> Result<View> {
     let fleets = stream::iter(groups).map(async |group| {
         let fleet = selection.read(aws, group).await;
         let counts = join_all(fleet.settings.queues.iter().map(|queue| aws.counts(queue))).await;
-        FleetView::of(&fleet, counts)
+        let mut view = FleetView::of(&fleet, counts);
+        view.warnings
+            .extend(fleet.stranded().map(|Instance { id, .. }| {
+                let command = doctor::replacement(selection, id);
+                format!("{id} has sealed, so it will never take work again. Replace it: {command}")
+            }));
+        view
     });
     let mut view = View::new(aws.now(), fleets.buffered(FLEETS_AT_ONCE).collect().await);
     if view.fleets.is_empty() {

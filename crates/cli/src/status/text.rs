@@ -76,13 +76,13 @@ fn instances(f: &mut Formatter<'_>, fleet: &FleetView, now: Time) -> fmt::Result
     if fleet.instances.is_empty() {
         return Ok(());
     }
-    let heading = ["INSTANCE", "STATE", "ORDER", "WORKER", "TASKS", ""].map(String::from);
+    let heading = ["INSTANCE", "STATE", "ORDER", "WORKER", "TASKS", "AGENT", ""].map(String::from);
     let rows = fleet
         .instances
         .iter()
         .map(|instance| row(instance, fleet.workers, now));
     let rows = Vec::from_iter([heading].into_iter().chain(rows));
-    let widths: [usize; 6] =
+    let widths: [usize; 7] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
     writeln!(f)?;
     rows.iter().try_for_each(|row| {
@@ -94,7 +94,7 @@ fn instances(f: &mut Formatter<'_>, fleet: &FleetView, now: Time) -> fmt::Result
     })
 }
 
-fn row(instance: &InstanceView, workers: Workers, now: Time) -> [String; 6] {
+fn row(instance: &InstanceView, workers: Workers, now: Time) -> [String; 7] {
     let state = match instance.state {
         Lifecycle::Pending => "launching",
         Lifecycle::InService => "in service",
@@ -121,6 +121,8 @@ fn row(instance: &InstanceView, workers: Workers, now: Time) -> [String; 6] {
         tasks.map_or(UNKNOWN.into(), |tasks| {
             format!("{}/{}", tasks.held, tasks.slots)
         }),
+        (instance.report.and_then(|report| report.agent_version))
+            .map_or(UNKNOWN.into(), |version| version.to_string()),
         remarks(instance, now),
     ]
 }

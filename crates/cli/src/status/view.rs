@@ -3,9 +3,9 @@
 use fleet::ports::CallError;
 use fleet::{
     Decision, FORMAT_VERSION, Figures, Instance, InstanceId, Lifecycle, Mode, OrderKind,
-    QueueCounts, STACK_TAG, Settings, Tasks, Time, Verdict, WorkerState, Workers,
+    QueueCounts, STACK_TAG, Settings, Tasks, Time, Verdict, Version, WorkerState, Workers,
 };
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::fleets::{Fleet, stack_of};
 
@@ -65,6 +65,12 @@ pub(super) struct ReportView {
     pub(super) state: WorkerState,
     pub(super) tasks: Option<Tasks>,
     pub(super) spot_notice: bool,
+    #[serde(serialize_with = "as_text")]
+    pub(super) agent_version: Option<Version>,
+}
+
+fn as_text<S: Serializer>(version: &Option<Version>, to: S) -> Result<S::Ok, S::Error> {
+    version.map(|version| version.to_string()).serialize(to)
 }
 
 #[derive(Debug, Serialize)]
@@ -150,11 +156,12 @@ impl InstanceView {
     fn of(fleet: &Fleet, instance: &Instance, queues_are_empty: bool) -> Self {
         let item = fleet.item(instance);
         let order = item.map_or(OrderKind::Open, |item| item.standing_order(fleet.now));
+        let is_known = item.is_some() || (fleet.stored.is_ok() && stack_of(&fleet.group).is_some());
         Self {
             instance: instance.id.clone(),
             state: instance.state,
             protected: instance.protected,
-            order: fleet.stored.is_ok().then_some(order),
+            order: is_known.then_some(order),
             sealed: item.is_some_and(|item| item.seal.is_some()),
             report: item.and_then(|item| item.report).map(|report| ReportView {
                 at: report.at,
@@ -162,6 +169,7 @@ impl InstanceView {
                 state: report.state,
                 tasks: report.tasks,
                 spot_notice: report.spot_notice,
+                agent_version: report.agent,
             }),
             drain: fleet
                 .verdict(instance, queues_are_empty)

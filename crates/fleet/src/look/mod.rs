@@ -13,7 +13,9 @@ use crate::{
     Group, Mechanism, Memory, Plan, QueueCounts, Settings, SettingsError, Snapshot, Time, Token,
     plan, within,
 };
+use futures::FutureExt;
 use serde::{Serialize, Serializer};
+use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 /// How many calls for one fleet are in progress at a time.
@@ -40,6 +42,9 @@ pub enum FleetError {
          for this many workers"
     )]
     CutOff,
+    /// A bug in penstock, which may have been set off by the fleet's memory.
+    #[error("the look panicked ({0}), so what was learned about this fleet has been reset")]
+    Panicked(String),
 }
 
 impl Serialize for FleetError {
@@ -153,9 +158,15 @@ impl<'a, C: Cloud> Scaler<'a, C> {
         let name = group.name.clone();
         let mut errors = Vec::new();
         let attempt = self.plan_and_apply(group, listed_at, lease, rng, &mut errors);
-        let attempt = within(self.cloud, limit, attempt)
+        let attempt = within(self.cloud, limit, catching_panics(attempt))
             .await
             .unwrap_or(Err(FleetError::CutOff));
+        if let (Err(panic @ FleetError::Panicked(_)), Some(lease)) = (&attempt, lease) {
+            // Kept as it is, the memory could set off the same panic at every look.
+            lease.memory = Memory::default();
+            lease.memory.journal.looked_at = self.cloud.now();
+            lease.memory.journal.warnings.push(panic.to_string());
+        }
         let mut errors: Vec<_> = errors.into_iter().map(FleetError::from).collect();
         let outcome = attempt.unwrap_or_else(|error| {
             errors.push(error);
@@ -263,5 +274,30 @@ impl<'a, C: Cloud> Scaler<'a, C> {
             .unwrap_or(stored);
         *lease = Some(Lease { until, memory });
         Ok(())
+    }
+}
+
+/// Turns a panic into an error, so that it fails one fleet's look and no other.
+async fn catching_panics<T>(
+    look: impl Future<Output = Result<T, FleetError>>,
+) -> Result<T, FleetError> {
+    let caught = AssertUnwindSafe(look).catch_unwind().await;
+    caught.unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(panic.downcast_ref::<&str>().copied());
+        Err(FleetError::Panicked(text.unwrap_or_default().into()))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::hint::black_box;
+
+    #[test]
+    fn a_panic_becomes_an_error_that_names_it() {
+        let look = catching_panics(async { Ok(1 / black_box(0)) }).now_or_never();
+        let named = FleetError::Panicked("attempt to divide by zero".into());
+        assert_eq!(look, Some(Err(named)));
     }
 }

@@ -22,6 +22,8 @@ pub enum Call {
     Memory,
     SaveMemory,
     Items,
+    WorkerItem,
+    Controls,
     Order,
     Claim,
     BeginDrain,
@@ -29,11 +31,12 @@ pub enum Call {
     Item,
     Report,
     Seal,
+    IsTagged,
 }
 
 impl Call {
     /// Every call.
-    pub const ALL: [Self; 22] = [
+    pub const ALL: [Self; 25] = [
         Self::Tagged,
         Self::Group,
         Self::Hook,
@@ -49,6 +52,8 @@ impl Call {
         Self::Memory,
         Self::SaveMemory,
         Self::Items,
+        Self::WorkerItem,
+        Self::Controls,
         Self::Order,
         Self::Claim,
         Self::BeginDrain,
@@ -56,6 +61,7 @@ impl Call {
         Self::Item,
         Self::Report,
         Self::Seal,
+        Self::IsTagged,
     ];
 
     /// Its IAM action.
@@ -70,8 +76,9 @@ impl Call {
             Self::Heartbeat => "autoscaling:RecordLifecycleActionHeartbeat",
             Self::Counts => "sqs:GetQueueAttributes",
             Self::Minutes => "cloudwatch:GetMetricData",
-            Self::Memory | Self::Item => "dynamodb:GetItem",
-            Self::Items => "dynamodb:Query",
+            Self::IsTagged => "autoscaling:DescribeTags",
+            Self::Memory | Self::WorkerItem | Self::Item => "dynamodb:GetItem",
+            Self::Items | Self::Controls => "dynamodb:Query",
             Self::SaveMemory => "dynamodb:PutItem",
             Self::DropLease | Self::Forget => "dynamodb:DeleteItem",
             Self::TakeLease

@@ -1,8 +1,8 @@
-//! The table's two ports.
+//! The table's ports.
 
 use super::{Call, MemoryCloud};
-use fleet::ports::{AgentTable, CallError, Table, Write};
-use fleet::{InstanceId, Memory, Order, Report, Time, Token, WorkerItem};
+use fleet::ports::{AgentTable, CallError, ControlTable, LONGEST_TERM, Table, Write};
+use fleet::{Control, InstanceId, Memory, Order, Report, STACK_TAG, Time, Token, WorkerItem};
 use std::collections::BTreeMap;
 
 /// One fleet's rows.
@@ -11,6 +11,7 @@ pub(super) struct Partition {
     lease: Option<(Token, Time)>,
     memory: Option<Memory>,
     items: BTreeMap<InstanceId, WorkerItem>,
+    controls: BTreeMap<String, Control>,
 }
 
 impl MemoryCloud {
@@ -70,7 +71,8 @@ impl Table for MemoryCloud {
         until: Time,
     ) -> Result<Write, CallError> {
         self.on_table(Call::TakeLease, group, |Partition { lease, .. }| {
-            if lease.is_some_and(|(other, until)| other != holder && until > now) {
+            let is_in_force = |until| now < until && until <= now + LONGEST_TERM;
+            if lease.is_some_and(|(other, until)| other != holder && is_in_force(until)) {
                 return Write::Refused;
             }
             *lease = Some((holder, until));
@@ -97,6 +99,21 @@ impl Table for MemoryCloud {
     async fn items(&self, group: &str) -> Result<Vec<WorkerItem>, CallError> {
         self.on_table(Call::Items, group, |fleet| {
             fleet.items.values().cloned().collect()
+        })
+    }
+
+    async fn worker_item(
+        &self,
+        group: &str,
+        instance: &InstanceId,
+    ) -> Result<Option<WorkerItem>, CallError> {
+        self.count(Call::WorkerItem);
+        Ok(self.peek_item(group, instance))
+    }
+
+    async fn controls(&self, group: &str) -> Result<Vec<Control>, CallError> {
+        self.on_table(Call::Controls, group, |fleet| {
+            fleet.controls.values().cloned().collect()
         })
     }
 
@@ -153,7 +170,33 @@ impl Table for MemoryCloud {
     }
 }
 
+/// An operator's writes are not counted as calls.
+impl ControlTable for MemoryCloud {
+    async fn put_control(&self, group: &str, control: &Control) -> Result<(), CallError> {
+        let mut table = self.table.borrow_mut();
+        let controls = &mut table.entry(group.to_owned()).or_default().controls;
+        controls.insert(control.key(), control.clone());
+        Ok(())
+    }
+
+    async fn remove_control(&self, group: &str, control: &Control) -> Result<Write, CallError> {
+        let mut table = self.table.borrow_mut();
+        let controls = &mut table.entry(group.to_owned()).or_default().controls;
+        if (controls.get(&control.key())).is_some_and(|stored| stored.until != control.until) {
+            return Ok(Write::Refused);
+        }
+        controls.remove(&control.key());
+        Ok(Write::Made)
+    }
+}
+
 impl AgentTable for MemoryCloud {
+    async fn is_tagged(&self, group: &str) -> Result<bool, CallError> {
+        self.count(Call::IsTagged);
+        let groups = self.groups.borrow();
+        Ok((groups.get(group)).is_some_and(|group| group.spec().tags.contains_key(STACK_TAG)))
+    }
+
     async fn item(
         &self,
         group: &str,

@@ -5,7 +5,7 @@ use fleet::{OrderKind, Verdict};
 use simulator::cloud::{Call, GroupSpec, State};
 use simulator::faults::{Disruption, Trouble, WorkerKind, WorkerSpec};
 
-const TABLE_READS: [Call; 2] = [Call::Item, Call::Items];
+const TABLE_READS: [Call; 3] = [Call::Item, Call::Items, Call::WorkerItem];
 
 #[test]
 fn without_a_scaler_a_pause_lapses_and_a_leave_does_not() {

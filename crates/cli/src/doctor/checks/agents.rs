@@ -28,7 +28,7 @@ enum Ailment {
 pub(super) fn check(exam: &Examination) -> Vec<Finding> {
     let fleet = &exam.fleet;
     if !fleet.is_well_tagged() || fleet.stored.is_err() {
-        return Vec::new();
+        return Vec::from_iter(stranded(fleet));
     }
     let mut ailing = BTreeMap::<_, Vec<_>>::new();
     for instance in fleet
@@ -44,7 +44,20 @@ pub(super) fn check(exam: &Examination) -> Vec<Finding> {
     let findings = ailing
         .iter()
         .map(|(ailment, instances)| finding(*ailment, instances, &exam.stack));
-    findings.chain(unknown_slots(fleet)).collect()
+    (findings.chain(stranded(fleet)).chain(unknown_slots(fleet))).collect()
+}
+
+fn stranded(fleet: &Fleet) -> Option<Finding> {
+    let instances = Vec::from_iter(fleet.stranded().map(|instance| instance.id.clone()));
+    (!instances.is_empty()).then(|| {
+        let problem = format!(
+            "{} sealed, and so will never take work again, but nothing is about to terminate it",
+            subject(&instances, "has", "have")
+        );
+        let advice = "A sealed worker holds no task, so it is safe to replace";
+        let finding = Finding::new(Severity::Fault, "worker-sealed", problem, advice);
+        (instances.into_iter().map(Remedy::Replace)).fold(finding, Finding::by)
+    })
 }
 
 fn ailment(fleet: &Fleet, instance: &Instance) -> Option<Ailment> {

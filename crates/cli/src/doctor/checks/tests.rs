@@ -101,6 +101,22 @@ fn a_new_group_is_adopted_in_a_dry_run() {
 }
 
 #[test]
+fn a_sealed_worker_is_a_fault_only_if_nothing_will_release_it() {
+    let sealed = |change: fn(&mut Group)| {
+        exam(|group, stored| {
+            item(stored).seal = "a".parse().ok();
+            change(group);
+        })
+    };
+    finds(&sealed(|_| {}), &[]);
+    let in_standby = sealed(|group| group.instances[0].state = Lifecycle::Aside);
+    finds(&in_standby, &[(Faulty, "worker-sealed")]);
+    let expected = [(Faulty, "not-adopted"), (Faulty, "worker-sealed")];
+    let findings = finds(&sealed(|group| group.tags.clear()), &expected);
+    assert_eq!(findings[1].remedies, [Remedy::Replace("i-1".into())]);
+}
+
+#[test]
 fn every_bad_tag_is_found_in_one_run() {
     let mut bad = tagged(&[
         ("penstock:Max_Drain", "2h"),

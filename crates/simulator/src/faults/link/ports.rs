@@ -5,7 +5,7 @@ use crate::cloud::Call;
 use crate::faults::Trouble;
 use fleet::ports::{AgentTable, CallError, Desired, Groups, Queues, Table, Write};
 use fleet::{
-    Group, Hook, InstanceId, Memory, Order, QueueCounts, QueueMinute, Report, Time, Token,
+    Control, Group, Hook, InstanceId, Memory, Order, QueueCounts, QueueMinute, Report, Time, Token,
     WorkerItem,
 };
 use futures::FutureExt;
@@ -143,6 +143,20 @@ impl Table for Link {
         self.read(Call::Items, group, items).await
     }
 
+    async fn worker_item(
+        &self,
+        group: &str,
+        instance: &InstanceId,
+    ) -> Result<Option<WorkerItem>, CallError> {
+        let item = self.scene.cloud.worker_item(group, instance);
+        self.read(Call::WorkerItem, group, item).await
+    }
+
+    async fn controls(&self, group: &str) -> Result<Vec<Control>, CallError> {
+        let controls = self.scene.cloud.controls(group);
+        self.read(Call::Controls, group, controls).await
+    }
+
     async fn order(
         &self,
         group: &str,
@@ -200,6 +214,11 @@ impl Table for Link {
 }
 
 impl AgentTable for Link {
+    async fn is_tagged(&self, group: &str) -> Result<bool, CallError> {
+        let is_tagged = self.scene.cloud.is_tagged(group);
+        self.read(Call::IsTagged, group, is_tagged).await
+    }
+
     async fn item(
         &self,
         group: &str,

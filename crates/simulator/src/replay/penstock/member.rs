@@ -184,6 +184,10 @@ impl Clock for Link<'_> {
 }
 
 impl AgentTable for Link<'_> {
+    async fn is_tagged(&self, _: &str) -> Result<bool, CallError> {
+        Ok(true)
+    }
+
     async fn item(&self, _: &str, _: &InstanceId) -> Result<Option<WorkerItem>, CallError> {
         Ok(self.heard.clone())
     }

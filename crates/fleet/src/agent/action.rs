@@ -1,0 +1,181 @@
+//! What the agent does next with its gate and its worker. These decisions are pure.
+
+use super::{Notice, Sighting};
+use crate::{Gate, Order, OrderKind, Time, Token};
+
+pub(super) fn gate_for(order: Option<Order>, notice: Option<Notice>) -> Gate {
+    let ordered = order.map_or(Gate::OPEN, Gate::from);
+    if notice.is_some() && ordered.order != OrderKind::Leave {
+        Gate::CLOSED
+    } else {
+        ordered
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum AgentAction {
+    Start,
+    Signal,
+    Seal(Token),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Situation {
+    /// The gate as the worker finds it.
+    pub(super) gate: Gate,
+    /// What the gate should be, if that could not be written.
+    pub(super) unwritten: Option<Gate>,
+    pub(super) worker: Sighting,
+    /// Whether the worker had written no status when it was last signalled.
+    pub(super) signalled_early: bool,
+    pub(super) now: Time,
+}
+
+impl Situation {
+    pub(super) fn action(self) -> Option<AgentAction> {
+        let Self { gate, now, .. } = self;
+        let is_open = gate.is_open(now);
+        let is_stuck_open = is_open && self.unwritten.is_some_and(|wanted| !wanted.is_open(now));
+        let leave = gate.id.filter(|_| gate.order == OrderKind::Leave);
+        match self.worker {
+            Sighting::Stopping(_) => self.should_repeat_signal().then_some(AgentAction::Signal),
+            // With the gate stuck open, only stopping the worker stops its intake.
+            Sighting::Down if is_stuck_open => None,
+            _ if is_stuck_open => Some(AgentAction::Signal),
+            Sighting::Down if is_open => Some(AgentAction::Start),
+            _ if is_open => None,
+            Sighting::Down => leave.map(AgentAction::Seal),
+            Sighting::Starting | Sighting::Running => Some(AgentAction::Signal),
+            Sighting::Reporting(status) if status.is_sound(now) => leave
+                .filter(|order| status.is_drained_for(*order))
+                .map(AgentAction::Seal),
+            // It is unhealthy, as when its queue is down, but its tasks may well finish.
+            Sighting::Reporting(status) if status.is_fresh(now) && status.held > 0 => None,
+            // A status that cannot be believed proves nothing, but an exit would.
+            Sighting::Reporting(_) => leave.map(|_| AgentAction::Signal),
+        }
+    }
+
+    /// A worker that missed its signal would work on for ever, and a worker that is starting can
+    /// miss one. But some take a second signal as "quit now", so one that has written a status
+    /// gets another only while it says that it holds nothing.
+    fn should_repeat_signal(self) -> bool {
+        (self.worker.status()).is_none_or(|status| {
+            self.signalled_early || (status.is_fresh(self.now) && status.held == 0)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::AgentAction::{Seal, Signal, Start};
+    use super::Sighting::{Down, Reporting, Running, Stopping};
+    use super::*;
+    use crate::Status;
+    use std::time::Duration;
+
+    const NOW: Time = Time::from_unix(1_000);
+
+    fn gate(kind: OrderKind, id: &str) -> Gate {
+        Order::new(kind, id.parse().unwrap(), NOW).into()
+    }
+
+    /// The status of a worker that has obeyed order `a` and is idle, after `change`.
+    fn status(change: impl FnOnce(&mut Status)) -> Status {
+        let mut status = Status {
+            written_at: 1_000.0,
+            gate: "a".parse().ok(),
+            slots: 4,
+            ..Status::default()
+        };
+        change(&mut status);
+        status
+    }
+
+    fn under(kind: OrderKind, worker: Sighting) -> Situation {
+        Situation {
+            gate: gate(kind, "a"),
+            unwritten: None,
+            worker,
+            signalled_early: false,
+            now: NOW,
+        }
+    }
+
+    #[test]
+    fn only_a_drained_or_absent_worker_is_sealed() {
+        let seal = || Some(Seal("a".parse().unwrap()));
+        for (worker, expected) in [
+            (Down, seal()),
+            (Reporting(status(|_| {})), seal()),
+            (Reporting(status(|s| s.gate = "b".parse().ok())), None),
+            (Reporting(status(|s| s.held = 1)), None),
+            (Reporting(status(|s| s.receiving = 1)), None),
+            (Reporting(status(|s| s.healthy = false)), Some(Signal)),
+            (Reporting(status(|s| s.written_at = 900.0)), Some(Signal)),
+            (Running, Some(Signal)),
+        ] {
+            let action = under(OrderKind::Leave, worker).action();
+            assert_eq!(action, expected, "{worker:?}");
+        }
+    }
+
+    #[test]
+    fn an_unhealthy_worker_finishes_its_tasks_before_it_is_signalled() {
+        let busy = status(|s| (s.healthy, s.held) = (false, 1));
+        assert_eq!(under(OrderKind::Leave, Reporting(busy)).action(), None);
+    }
+
+    #[test]
+    fn a_signal_is_not_repeated_to_a_worker_that_may_hold_tasks_and_has_heard_it() {
+        let (busy, stale) = (status(|s| s.held = 1), status(|s| s.written_at = 900.0));
+        for kind in [OrderKind::Open, OrderKind::Leave] {
+            let action = |status| under(kind, Stopping(status)).action();
+            assert_eq!((action(Some(busy)), action(Some(stale))), (None, None));
+            assert_eq!(action(Some(status(|_| {}))), Some(Signal));
+            assert_eq!(action(None), Some(Signal));
+            let unheard = Situation {
+                signalled_early: true,
+                ..under(kind, Stopping(Some(busy)))
+            };
+            assert_eq!(unheard.action(), Some(Signal));
+        }
+    }
+
+    #[test]
+    fn a_gate_that_cannot_be_closed_stops_the_worker_and_seals_nothing() {
+        let action = |worker| {
+            let stuck = Situation {
+                unwritten: Some(gate(OrderKind::Leave, "b")),
+                ..under(OrderKind::Open, worker)
+            };
+            stuck.action()
+        };
+        assert_eq!(action(Running), Some(Signal));
+        assert_eq!(action(Reporting(status(|s| s.held = 1))), Some(Signal));
+        assert_eq!(action(Down), None);
+    }
+
+    #[test]
+    fn a_pause_seals_nothing_and_lapses() {
+        let pause = |worker| under(OrderKind::Pause, worker);
+        assert_eq!(pause(Down).action(), None);
+        assert_eq!(pause(Reporting(status(|_| {}))).action(), None);
+        let now = NOW + Duration::from_hours(1);
+        assert_eq!(Situation { now, ..pause(Down) }.action(), Some(Start));
+    }
+
+    #[test]
+    fn a_notice_closes_any_gate_but_keeps_a_leave_order() {
+        let order = |kind| Some(Order::new(kind, "a".parse().unwrap(), NOW));
+        assert_eq!(gate_for(None, Some(Notice::WarmPool)), Gate::CLOSED);
+        assert_eq!(
+            gate_for(order(OrderKind::Pause), Some(Notice::Spot)),
+            Gate::CLOSED
+        );
+        assert_eq!(
+            gate_for(order(OrderKind::Leave), Some(Notice::Spot)),
+            gate(OrderKind::Leave, "a")
+        );
+    }
+}
