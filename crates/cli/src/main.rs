@@ -49,6 +49,8 @@ enum Command {
     Completions(completions::Args),
     #[command(hide = true)]
     Keep(agent::keeper::Args),
+    #[command(hide = true)]
+    Lambda(run::lambda::Args),
 }
 
 impl Command {
@@ -63,6 +65,7 @@ impl Command {
             Self::Doctor(args) => doctor::run(args),
             Self::Completions(args) => completions::run(args),
             Self::Keep(args) => agent::keeper::run(args),
+            Self::Lambda(args) => run::lambda::run(args),
         }
     }
 }

@@ -4,6 +4,8 @@ mod drill;
 mod exec;
 mod file_stage;
 pub mod parquet;
+pub mod process;
+mod process_group;
 mod to_parquet;
 
 pub use drill::Drill;

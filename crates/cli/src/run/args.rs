@@ -8,6 +8,7 @@ use bytesize::ByteSize;
 use clap::Subcommand;
 use penstock_lcs::{Config, Location};
 
+use super::process::{PipeArgs, PythonArgs};
 use crate::parquet_flags::ParquetFlags;
 
 const PARQUET_EXAMPLES: &str = "\
@@ -58,6 +59,8 @@ pub(super) enum StageArgs {
         #[arg(last = true, required = true)]
         command: Vec<OsString>,
     },
+    Python(PythonArgs),
+    Pipe(PipeArgs),
 }
 
 #[derive(Debug, clap::Args)]
@@ -66,8 +69,8 @@ pub(super) struct Common {
     #[arg(long, value_name = "SOURCE", value_parser = input)]
     pub(super) from: Input,
     /// A folder, or s3://BUCKET/PREFIX
-    #[arg(long, value_name = "DEST")]
-    pub(super) to: Location,
+    #[arg(long, value_name = "DEST", required = true)]
+    pub(super) to: Option<Location>,
     /// Leave out objects whose output is already there, to resume a run
     #[arg(long)]
     pub(super) skip_existing: bool,
@@ -85,7 +88,7 @@ pub(super) struct Common {
     compute_workers: Option<usize>,
     /// Memory for loaded and unsaved objects, such as 512MiB [default: a quarter of all memory]
     #[arg(long, value_name = "SIZE")]
-    memory_budget: Option<ByteSize>,
+    pub(super) memory_budget: Option<ByteSize>,
     /// Where objects go that outgrow the budget [default: DEST if a folder, else TMPDIR]
     #[arg(long, value_name = "FOLDER")]
     spill_dir: Option<PathBuf>,
@@ -96,7 +99,7 @@ pub(super) struct Common {
 }
 
 impl Common {
-    pub(super) fn config(&self, to: &Location) -> Config {
+    pub(super) fn config(&self, to: Option<&Location>) -> Config {
         let mut config = Config::default();
         config.cpu_target = self.cpu_target;
         config.cpu_window = self.cpu_window;
@@ -106,7 +109,11 @@ impl Common {
             .memory_budget
             .map_or(config.memory_budget, |size| size.as_u64());
         // The destination must have room for the output anyway, while /tmp is often memory.
-        if let Some(folder) = self.spill_dir.as_deref().or(to.as_folder()) {
+        if let Some(folder) = self
+            .spill_dir
+            .as_deref()
+            .or(to.and_then(Location::as_folder))
+        {
             config.spill_dir = folder.to_owned();
         }
         config
@@ -137,7 +144,7 @@ fn share(text: &str) -> Result<f64, &'static str> {
         .ok_or("expected a percentage from 1 to 100")
 }
 
-fn positive_time(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn positive_time(text: &str) -> Result<Duration, &'static str> {
     let time = humantime::parse_duration(text)
         .ok()
         .filter(|time| !time.is_zero());

@@ -1,7 +1,9 @@
-//! `penstock run`: a built-in stage on a queue, a folder or an S3 prefix.
+//! `penstock run`: a stage on a queue, a folder or an S3 prefix.
 
 mod args;
+pub(crate) mod lambda;
 mod listed;
+mod process;
 mod signals;
 mod summary;
 
@@ -10,7 +12,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use penstock_lcs::{Engine, Gate, Location, Queue, Stage, Storage};
+use penstock_lcs::{Config, Engine, Gate, Location, Queue, Stage, Storage};
 use stages::{Exec, FileStage, ToParquet, Transform};
 
 pub(crate) use self::args::Args;
@@ -21,41 +23,80 @@ const LOG_FIGURES_EVERY: Duration = Duration::from_secs(60);
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     match *args.stage {
-        StageArgs::Parquet { common, settings } => run_stage(ToParquet::new(settings.0), common),
+        StageArgs::Parquet { common, settings } => {
+            let run = Run::prepare(common)?;
+            run.work(run.engine(run.files(ToParquet::new(settings.0))?)?)
+        }
         StageArgs::Exec {
             common,
             timeout,
             command,
-        } => run_stage(Exec::new(command, timeout)?, common),
+        } => {
+            let (exec, run) = (Exec::new(command, timeout)?, Run::prepare(common)?);
+            run.work(run.engine(run.files(exec)?)?)
+        }
+        StageArgs::Python(args) => process::python(args),
+        StageArgs::Pipe(args) => process::pipe(args),
     }
 }
 
-fn run_stage(transform: impl Transform, common: Common) -> anyhow::Result<ExitCode> {
-    let from = match &common.from {
-        Input::Listed(location) => Input::Listed(resolve_source(location)?),
-        queue => queue.clone(),
-    };
-    let to = prepare_destination(&common.to)?;
-    let config = common.config(&to);
-    let spill_dir = &config.spill_dir;
-    tempfile::tempfile_in(spill_dir)
-        .with_context(|| format!("cannot write in {}", spill_dir.display()))?;
-    let stage = FileStage::new(transform, to.clone()).skip_existing(common.skip_existing);
-    let engine = Engine::new(stage, config)?;
+/// A command line that has been checked, with its folders made canonical.
+struct Run {
+    common: Common,
+    config: Config,
+    /// Joined before a stage starts any process, so that the worker's lock covers their lives.
+    gate: Option<Gate>,
+}
 
-    tokio::runtime::Runtime::new()?.block_on(async {
-        Storage::default().check(&to).await?;
-        match from {
-            Input::Queue(url) => {
+impl Run {
+    fn prepare(mut common: Common) -> anyhow::Result<Self> {
+        let mut gate = None;
+        match &mut common.from {
+            Input::Listed(location) => *location = resolve_source(location)?,
+            Input::Queue(_) => {
                 ensure!(
                     !common.json,
                     "--json is for a folder or a prefix: a queue has no end to sum up"
                 );
-                work_queue(engine, &url).await
+                gate = Gate::from_env()?;
             }
-            Input::Listed(location) => listed::run(engine, &location, common.json).await,
         }
-    })
+        common.to = common.to.as_ref().map(prepare_destination).transpose()?;
+        let config = common.config(common.to.as_ref());
+        let spill_dir = &config.spill_dir;
+        tempfile::tempfile_in(spill_dir)
+            .with_context(|| format!("cannot write in {}", spill_dir.display()))?;
+        Ok(Self {
+            common,
+            config,
+            gate,
+        })
+    }
+
+    fn destination(&self) -> anyhow::Result<Location> {
+        let to = self.common.to.clone();
+        to.context("--to is required, unless the stage has its own save")
+    }
+
+    fn files<T: Transform>(&self, transform: T) -> anyhow::Result<FileStage<T>> {
+        Ok(FileStage::new(transform, self.destination()?).skip_existing(self.common.skip_existing))
+    }
+
+    fn engine<S: Stage>(&self, stage: S) -> anyhow::Result<Engine<S>> {
+        Ok(Engine::new(stage, self.config.clone())?.with_gate(self.gate.clone()))
+    }
+
+    fn work(&self, engine: Engine<impl Stage>) -> anyhow::Result<ExitCode> {
+        tokio::runtime::Runtime::new()?.block_on(async {
+            if let Some(to) = &self.common.to {
+                Storage::default().check(to).await?;
+            }
+            match &self.common.from {
+                Input::Queue(url) => work_queue(engine, url).await,
+                Input::Listed(location) => listed::run(engine, location, self.common.json).await,
+            }
+        })
+    }
 }
 
 /// Folders are made canonical, so that one inside the other is recognised however they are spelled.
@@ -84,8 +125,7 @@ fn canonical(path: &Path) -> std::io::Result<Location> {
     path.canonicalize().map(Location::folder)
 }
 
-async fn work_queue(engine: Engine<impl Stage>, url: &str) -> anyhow::Result<ExitCode> {
-    let mut engine = engine.with_gate(Gate::from_env()?);
+async fn work_queue(mut engine: Engine<impl Stage>, url: &str) -> anyhow::Result<ExitCode> {
     let queue = Queue::connect(url).await?;
     let handle = engine.handle();
     signals::stop_on_signals(&handle)?;

@@ -87,6 +87,7 @@ impl Summary {
             "seconds": figures.elapsed.as_secs_f64(),
             "cpu_percent": figures.cpu_share * 100.0,
             "peak_bytes": figures.peak_bytes,
+            "peak_child_bytes": figures.peak_child_bytes,
             "limited_by": figures.limit(),
             "loops": {
                 "load": of_loop(figures.load),
@@ -126,7 +127,9 @@ impl fmt::Display for Summary {
             ("failed", failures),
         ] {
             for Line { name, why } in lines {
-                writeln!(f, "{heading} {}: {}", on_one_line(name), on_one_line(why))?;
+                // A traceback keeps its lines, indented so that none can pass for another item's.
+                let why: Vec<_> = why.lines().map(on_one_line).collect();
+                writeln!(f, "{heading} {}: {}", on_one_line(name), why.join("\n    "))?;
             }
         }
         for (name, count) in &self.figures.counts {

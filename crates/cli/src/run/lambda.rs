@@ -1,0 +1,109 @@
+//! The engine behind `penstock.aws_lambda.handler`, which starts it inside AWS's Python runtime.
+//!
+//! Standard input is a socket. Each line from the handler is the milliseconds left, a space and an
+//! event. Each line back is a reply, or has an `error`. The first says whether the stage started.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use bytesize::ByteSize;
+use penstock_lcs::{Config, Engine, Lambda, Location, Stage};
+use serde_json::json;
+use stages::FileStage;
+use stages::process::{Destination, Limits, OwnLoad, OwnSave, Processes, Program};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    #[arg(long)]
+    python: PathBuf,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let mut handler = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    match start(args, &handler) {
+        Ok(()) => Ok(ExitCode::SUCCESS),
+        Err(error) => {
+            writeln!(handler, "{}", json!({ "error": format!("{error:#}") }))?;
+            Ok(ExitCode::FAILURE)
+        }
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn start(args: Args, handler: &UnixStream) -> anyhow::Result<()> {
+    let file = PathBuf::from(variable("PENSTOCK_STAGE_FILE").unwrap_or("stage.py".into()));
+    ensure!(
+        file.is_file(),
+        "there is no file {}: set PENSTOCK_STAGE_FILE to the stage's",
+        file.display()
+    );
+    let memory = variable("PENSTOCK_PROCESS_MEMORY").map(|size| size.parse::<ByteSize>().ok());
+    let memory = memory.map(|size| size.context("PENSTOCK_PROCESS_MEMORY must be such as 2GiB"));
+    let mut config = Config::default();
+    let limits = Limits {
+        workers: config.compute_workers,
+        // The invocation's deadline comes first.
+        timeout: Duration::from_hours(1),
+        memory: memory.transpose()?.map(|size| size.as_u64()),
+        spill_dir: config.spill_dir.clone(),
+    };
+    let stage = Processes::start(Program::python(&file, Some(args.python)), limits)?;
+    config.memory_budget = stage.default_budget(config.memory_budget);
+    match (stage.loads(), stage.saves()) {
+        (true, true) => serve(OwnLoad::new(stage, None), config, handler),
+        (false, true) => serve(OwnSave::new(stage), config, handler),
+        (true, false) => serve(OwnLoad::new(stage, Some(destination()?)), config, handler),
+        (false, false) => {
+            let Destination { to, is_dry_run, .. } = destination()?;
+            serve(
+                FileStage::new(stage, to).dry_run(is_dry_run),
+                config,
+                handler,
+            )
+        }
+    }
+}
+
+fn destination() -> anyhow::Result<Destination> {
+    let to = variable("PENSTOCK_OUTPUT").and_then(|url| url.parse::<Location>().ok());
+    Ok(Destination {
+        to: to.filter(|to| to.as_folder().is_none()).context(
+            "PENSTOCK_OUTPUT must be s3://BUCKET/PREFIX, unless the stage has its own save",
+        )?,
+        suffix: variable("PENSTOCK_SUFFIX").unwrap_or_default(),
+        skips_existing: false,
+        // Under `sam local` against real AWS, nothing is saved unless the user asks.
+        is_dry_run: variable("AWS_SAM_LOCAL").as_deref() == Some("true")
+            && variable("AWS_ENDPOINT_URL").is_none()
+            && variable("PENSTOCK_APPLY").as_deref() != Some("1"),
+    })
+}
+
+fn serve(stage: impl Stage, config: Config, mut handler: &UnixStream) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let function = variable("AWS_LAMBDA_FUNCTION_NAME").unwrap_or_default();
+    let mut lambda =
+        Lambda::new(Engine::new(stage, config)?).with_metrics("penstock", "Function", &function);
+    writeln!(handler, "{{}}")?;
+    for line in BufReader::new(handler).lines() {
+        let line = line?;
+        let (milliseconds, event) = line
+            .split_once(' ')
+            .context("expected a time and an event")?;
+        let time_left = Duration::from_millis(milliseconds.parse()?);
+        let reply = runtime.block_on(lambda.invoke(event, time_left));
+        let reply = reply.unwrap_or_else(|why| json!({ "error": why.to_string() }));
+        handler.write_all(format!("{reply}\n").as_bytes())?;
+    }
+    Ok(())
+}

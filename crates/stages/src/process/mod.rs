@@ -1,0 +1,117 @@
+//! Stages that run in long-lived processes: Python files, and any program that speaks the pipe.
+//!
+//! [`Processes`] starts them. What the first one says decides which stage they make: a
+//! [`Transform`] between the engine's own load and save, an [`OwnLoad`] or an [`OwnSave`].
+
+mod child;
+mod compute;
+mod frame;
+mod io_process;
+mod launcher;
+mod own_io;
+mod program;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use penstock_lcs::{Blob, Context, Failure, Handle};
+
+use self::compute::ComputePool;
+use self::io_process::IoProcess;
+use self::launcher::Launcher;
+pub use self::launcher::StartError;
+pub use self::own_io::{Destination, OwnLoad, OwnSave};
+pub use self::program::Program;
+use crate::Transform;
+
+/// Why an item is skipped whose compute returned nothing.
+const NOTHING_TO_SAVE: &str = "compute returned nothing to save";
+
+/// What a stage's processes may use.
+#[derive(Clone, Debug)]
+pub struct Limits {
+    /// How many compute processes there are.
+    pub workers: usize,
+    /// The longest that one load, compute or save may take.
+    pub timeout: Duration,
+    /// The bytes that one compute process may hold.
+    pub memory: Option<u64>,
+    /// Where an object is copied to for a compute that wants a path.
+    pub spill_dir: PathBuf,
+}
+
+/// A stage's running processes. They exit when the last clone is dropped.
+#[derive(Clone, Debug)]
+pub struct Processes(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    launcher: Arc<Launcher>,
+    compute: ComputePool,
+    io: Option<IoProcess>,
+}
+
+impl Processes {
+    /// Returns once all are ready, so that a stage that cannot start takes no message.
+    pub fn start(program: Program, limits: Limits) -> Result<Self, StartError> {
+        let launcher = Arc::new(Launcher::new(program, limits.workers));
+        let timeout = limits.timeout;
+        let compute = ComputePool::start(Arc::clone(&launcher), limits)?;
+        let has_io = launcher.hello().load || launcher.hello().save;
+        let io = has_io.then(|| IoProcess::start(Arc::clone(&launcher), timeout));
+        Ok(Self(Arc::new(Shared {
+            io: io.transpose()?,
+            launcher,
+            compute,
+        })))
+    }
+
+    /// Whether the stage has its own load.
+    pub fn loads(&self) -> bool {
+        self.0.launcher.hello().load
+    }
+
+    /// Whether the stage has its own save.
+    pub fn saves(&self) -> bool {
+        self.0.launcher.hello().save
+    }
+
+    /// Turns the engine's default budget, a quarter of all memory, into a quarter of what the
+    /// compute processes have left of it.
+    pub fn default_budget(&self, quarter_of_all: u64) -> u64 {
+        let budget = quarter_of_all.saturating_sub(self.0.compute.idle_bytes() / 4);
+        // Shared libraries are counted in each process, so the sum can pass all memory.
+        budget.max(quarter_of_all / 8)
+    }
+
+    /// Stops `engine` if a process cannot be replaced, rather than fail message after message.
+    pub fn stop_when_broken(&self, engine: Handle) {
+        self.0.launcher.engine.set(engine).ok();
+    }
+
+    /// Fails if a process could not be replaced.
+    pub fn check(&self) -> Result<(), StartError> {
+        self.0.launcher.broken.get().cloned().map_or(Ok(()), Err)
+    }
+
+    fn io(&self) -> Result<&IoProcess, Failure> {
+        let io = self.0.io.as_ref();
+        io.ok_or_else(|| "the stage has no load or save of its own".into())
+    }
+}
+
+impl Transform for Processes {
+    fn output_name(&self, name: &str) -> Result<String, Failure> {
+        Ok(name.to_owned())
+    }
+
+    fn apply(&self, name: &str, input: Blob, context: &Context) -> Result<Blob, Failure> {
+        self.0.compute.compute(name, input, context)
+    }
+}
+
+/// Nothing that can panic runs under these locks.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,162 @@
+"""Imports a stage's file, and works out how to call its functions."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import pickle
+import re
+import sys
+from collections.abc import Callable
+from importlib.machinery import SourceFileLoader
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+
+class StageError(Exception):
+    """The file is not a stage, or one of its functions broke the rules."""
+
+
+def import_file(file: Path) -> ModuleType:
+    """As under `python FILE`, its neighbours can be imported. `__name__` is not `__main__`."""
+    name = re.sub(r"\W", "_", file.stem)
+    if name in sys.modules:
+        name = f"_stage_{name}"
+    loader = SourceFileLoader(name, str(file))
+    spec = spec_from_file_location(name, file, loader=loader)
+    assert spec, "a loader was given"
+    sys.path.insert(0, str(file.resolve().parent))
+    # Pickle finds the stage's classes here.
+    module = sys.modules[name] = module_from_spec(spec)
+    loader.exec_module(module)
+    return module
+
+
+class Function:
+    """One of a stage's functions. It gets the item's name if it has a parameter for it."""
+
+    def __init__(self, title: str, function: Callable[..., Any], *inputs: str) -> None:
+        self._function = function
+        self._name_at: int | None = None
+        self._name_by_keyword = False
+        self.first: inspect.Parameter | None = None
+        try:
+            signature = inspect.signature(function)
+        except ValueError:  # Some functions written in C have none.
+            return
+        names = list(signature.parameters)
+        if "name" in names and len(names) > len(inputs):
+            if names.index("name") < len(inputs):
+                self._name_at = names.index("name")
+            else:
+                self._name_by_keyword = True
+            names.remove("name")
+        try:
+            self._apply(signature.bind, "", inputs)
+        except TypeError as error:
+            expected = f"{title}({', '.join(inputs)})"
+            raise StageError(f"expected {expected}, with an optional `name`: {error}") from None
+        self.first = signature.parameters[names[0]]
+
+    def __call__(self, name: str, *inputs: Any) -> Any:
+        return self._apply(self._function, name, inputs)
+
+    def _apply(self, function: Callable[..., Any], name: str, inputs: tuple[Any, ...]) -> Any:
+        if self._name_by_keyword:
+            return function(*inputs, name=name)
+        if self._name_at is not None:
+            return function(*inputs[: self._name_at], name, *inputs[self._name_at :])
+        return function(*inputs)
+
+
+def _find(module: ModuleType, title: str, *inputs: str, is_async: bool) -> Function | None:
+    function = getattr(module, title, None)
+    if function is None:
+        return None
+    if not callable(function):
+        raise StageError(f"`{title}` must be a function: rename it if it is something else")
+    if is_async != any(map(inspect.iscoroutinefunction, [function, inspect.unwrap(function)])):
+        raise StageError(
+            f"`{title}` must be an `async def`, with any blocking call in `asyncio.to_thread`."
+            f" If it is not meant as the stage's own {title}, rename it"
+            if is_async
+            else f"`{title}` must be a plain `def`: only `load` and `save` are async"
+        )
+    return Function(title, function, *inputs)
+
+
+class Stage:
+    """A stage's functions, from bytes to bytes. Its own values travel between them as pickles."""
+
+    def __init__(self, module: ModuleType) -> None:
+        compute = _find(module, "compute", "data", is_async=False)
+        if not compute:
+            raise StageError("it defines no `compute`, such as `def compute(data: bytes) -> bytes`")
+        self._compute = compute
+        self._load = _find(module, "load", "message", is_async=True)
+        self._save = _find(module, "save", "message", "result", is_async=True)
+        self.loads, self.saves = bool(self._load), bool(self._save)
+        self._output_name = None
+        if self.loads and not self.saves:
+            self._output_name = _find(module, "output_name", "message", is_async=False)
+
+        first = None if self.loads else compute.first
+        annotation = first and first.annotation
+        self._wants_text = annotation in (str, "str")
+        is_path = annotation in (Path, "Path", "pathlib.Path")
+        self.wants_path = bool(first and (first.name == "path" or is_path))
+
+    async def load(self, name: str, body: str) -> tuple[bytes, str | None]:
+        """What compute is to get, and the output's name if the stage chooses it."""
+        assert self._load, "only a stage that has a load is asked for one"
+        message, output = _parse(body), None
+        if self._output_name:
+            output = self._output_name(name, message)
+            if not isinstance(output, str):
+                raise StageError(f"output_name returned {type(output).__name__}, not str")
+        return _pickled("load", await self._load(name, message)), output
+
+    def compute(self, name: str, loaded: bytes | Path) -> bytes | None:
+        value: Any = loaded
+        if isinstance(loaded, Path):
+            value = str(loaded) if self._wants_text else loaded
+        elif self.loads:
+            value = pickle.loads(loaded)
+        elif self._wants_text:
+            value = loaded.decode("utf-8-sig")
+
+        result = self._compute(name, value)
+        if result is None:
+            return None
+        if self.saves:
+            return _pickled("compute", result)
+        if isinstance(result, str):
+            return result.encode()
+        if isinstance(result, (bytes, bytearray, memoryview)):
+            return bytes(result)
+        raise StageError(
+            f"compute returned {type(result).__name__}: return bytes, str or None"
+            " (`json.dumps` makes a str), or give the stage its own `save`"
+        )
+
+    async def save(self, name: str, body: str, computed: bytes) -> None:
+        assert self._save, "only a stage that has a save is asked for one"
+        await self._save(name, _parse(body), pickle.loads(computed))
+
+
+def _parse(body: str) -> Any:
+    try:
+        return json.loads(body.removeprefix("\ufeff"))
+    except ValueError as error:
+        raise StageError(f"the message is not JSON: {error}") from None
+
+
+def _pickled(title: str, value: object) -> bytes:
+    try:
+        return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise StageError(
+            f"what {title} returns goes to another process, so it must be picklable: {error}"
+        ) from None

@@ -1,0 +1,390 @@
+"""`penstock run python` and `penstock run pipe`, with real processes."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from harness.processes import BINARIES, NOWHERE, ROOT, Process, environment, eventually
+from test_stages import Bucket, counts, new_queue
+
+PENSTOCK = BINARIES / "penstock"
+
+
+class Project:
+    """A folder with a stage, its inputs in `in`, and its outputs in `out`."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def write(self, source, **inputs):
+        (self.folder / "stage.py").write_text(textwrap.dedent(source))
+        (self.folder / "in").mkdir(exist_ok=True)
+        for name, text in inputs.items():
+            (self.folder / "in" / name).write_text(text)
+
+    def command(self, *flags, source=None, to=True):
+        places = ["--from", source or self.folder / "in"]
+        places += ["--to", self.folder / "out"] if to else []
+        python = ["--python", sys.executable]
+        return [PENSTOCK, "run", "python", self.folder / "stage.py", *python, *places, *flags]
+
+    def run(self, *flags, endpoint=NOWHERE, **places):
+        return self.execute(self.command(*flags, **places), endpoint)
+
+    def execute(self, command, endpoint=NOWHERE, **env):
+        env = environment(endpoint, **env)
+        options = {"capture_output": True, "text": True, "timeout": 300}
+        return subprocess.run(command, env=env, cwd=self.folder, **options)
+
+    def summary(self, *flags, **places):
+        result = self.run("--json", *flags, **places)
+        assert result.stdout, result.stderr
+        summary = json.loads(result.stdout)
+        return summary | {"why": {each["name"]: each["why"] for each in summary["failures"]}}
+
+    def start(self, *flags, endpoint=NOWHERE, env=None, **places):
+        env = environment(endpoint, **(env or {}))
+        return Process(self.command(*flags, **places), self.folder / "log", env)
+
+    def outputs(self):
+        return {file.name: file.read_text() for file in (self.folder / "out").iterdir()}
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+def test_a_stage_is_imported_once_a_process_in_an_environment_with_nothing_installed(project):
+    venv = project.folder / "venv"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    (project.folder / "neighbour.py").write_text("MARK = '!'")
+    (project.folder / "json.py").write_text("raise SystemExit('the wrong json')")
+    source = """
+        import os, sys
+        import neighbour, penstock
+        print("imported in", sys.prefix)
+
+        def compute(data: bytes, name: str):
+            os.write(1, b"from C, with no line break")
+            assert sys.stdin.read() == ""
+            if name == "old":
+                raise penstock.Skip("too old")
+            return None if name == "none" else data.decode().upper() + neighbour.MARK
+
+        if __name__ == "__main__":
+            raise SystemExit("run as a script")
+    """
+    project.write(source, none="", old="", empty="", **{f"f{n}": "é" * n**5 for n in range(20)})
+    command = [PENSTOCK, "run", "python", "stage.py", "--from", "in", "--to", "out"]
+    result = project.execute([*command, "--compute-workers", "3"], VIRTUAL_ENV=str(venv))
+    assert result.returncode == 0, result.stderr
+    assert project.outputs() == {"empty": "!"} | {f"f{n}": "É" * n**5 + "!" for n in range(20)}
+    assert result.stderr.count(f"imported in {venv}") == 3
+    assert result.stderr.count("from C") == 23
+    assert "skipped 1 file: too old\n21 saved, 2 skipped, 0 failed" in result.stdout
+
+
+MISHAPS = """
+    import ctypes, os, signal, sys, time
+
+    def compute(data, name):
+        match name:
+            case "raises": raise ValueError("bad \\udc80 value")
+            case "exits": sys.exit(3)
+            case "returns": return {"a": 1}
+            case "crashes": ctypes.string_at(0)
+            case "vanishes": os._exit(0)
+            case "is-killed": os.kill(os.getpid(), signal.SIGKILL)
+            case "forks-and-dies": time.sleep(600) if os.fork() == 0 else os._exit(4)
+            case "asks-too-much": bytearray(1 << 60)
+            case "grows": _ = b"x" * (300 << 20), time.sleep(600)
+            case "hangs": time.sleep(600)
+        return str(os.getpid())
+"""
+
+
+def test_whatever_goes_wrong_in_a_compute_fails_that_item_alone(project):
+    expected = {
+        "raises": r'(?s)^Traceback[^\n]*\n  File "[^"]*stage.py", line 6.*ValueError: bad . value$',
+        "exits": "SystemExit: 3",
+        "returns": "compute returned dict: return bytes, str or None",
+        "crashes": r"(?s)SIGSEGV.*stage.py\", line 9 in compute",
+        "vanishes": "its process ended with exit status: 0",
+        "is-killed": "killed .SIGKILL., as happens when memory runs out",
+        "forks-and-dies": "exit status: 4",
+        "asks-too-much": "MemoryError",
+        "grows": "memory limit of 200.0 MiB",
+    }
+    project.write(MISHAPS, **dict.fromkeys([*expected, *"abcdefgh"], ""))
+    summary = project.summary("--process-memory", "200MiB")
+    assert summary["why"].keys() == expected.keys()
+    for name, pattern in expected.items():
+        assert re.search(pattern, summary["why"][name]), summary["why"][name]
+    assert project.outputs().keys() == set("abcdefgh")
+
+
+def test_a_hang_is_ended_and_says_where_it_was(project):
+    project.write(MISHAPS, hangs="", a="", b="", c="")
+    summary = project.summary("--timeout", "2s", "--compute-workers", "1")
+    assert re.search(r"(?s)timeout of 2s.*line 15 in compute", summary["why"]["hangs"])
+    assert summary["saved"] == 3
+
+
+@pytest.mark.parametrize(
+    ("source", "named"),
+    [
+        ("import no_such_module", "line 1, in <module>\n    import no_such_module\nModuleNotFound"),
+        ("def compute(data:", "SyntaxError"),
+        ("import os; print('why'); os._exit(9)", "exit status: 9. It last printed:\nwhy"),
+        ("def process(data): ...", "defines no `compute`"),
+        ("def compute(data, size): ...", "expected compute(data)"),
+        ("async def compute(data): ...", "must be a plain `def`"),
+        ("from json import load\ndef compute(data): ...", "`load` must be an `async def`"),
+        ("def compute(data): ...\nasync def save(message, result): ...", "leave out --to"),
+    ],
+)
+def test_a_bad_stage_stops_the_run_before_any_message_is_taken(moto, project, source, named):
+    queue = new_queue()
+    queue.send_message(MessageBody="{}")
+    project.write(source)
+    result = project.run(source=queue.url, endpoint=moto)
+    assert result.returncode == 1
+    assert named in result.stderr
+    assert counts(queue) == (1, 0)
+
+
+def test_a_process_that_cannot_be_replaced_stops_the_run(project):
+    source = """
+        import os
+
+        def compute(data):
+            open(__file__, "w").write("import gone")
+            os._exit(1)
+    """
+    project.write(source, **dict.fromkeys(map(str, range(50)), ""))
+    result = project.run("--compute-workers", "1")
+    assert result.returncode == 1
+    assert re.search(r"(?s)error: cannot start .*No module named 'gone'", result.stderr)
+    assert "Stopped early" in result.stdout
+
+
+def test_a_path_is_the_local_file_or_a_copy_that_keeps_its_extension(moto, project):
+    source = """
+        def compute(path, name):
+            return f"{name} {path.suffix} {path.read_text()} {path.parent.name}"
+    """
+    project.write(source, **{"a.txt": "local"})
+    bucket = Bucket()
+    bucket.put("in/b.wav", b"remote")
+    assert project.run().returncode == 0
+    assert project.run(source=f"{bucket.url}/in", endpoint=moto).returncode == 0
+    assert project.outputs() == {"a.txt": "a.txt .txt local in", "b.wav": "b.wav .wav remote out"}
+
+
+OWN_IO = """
+    import asyncio, dataclasses, os, pathlib, time
+    import penstock
+
+    HERE = pathlib.Path(__file__).parent
+
+    @dataclasses.dataclass
+    class Row:
+        number: int
+
+    async def load(message):
+        if message == "crash":
+            os._exit(5)
+        return Row(message["n"])
+
+    def compute(row):
+        assert not penstock.is_io_process()
+        while row.number == 0 and not (HERE / "saved-1").exists():
+            time.sleep(0.05)
+        return {"square": row.number**2}
+
+    async def save(message, result):
+        await asyncio.to_thread((HERE / f"saved-{message['n']}").write_text, str(result))
+"""
+
+
+def test_own_load_and_save_take_any_json_and_never_wait_behind_a_compute(moto, project):
+    project.write(OWN_IO)
+    queue, big = new_queue(), 10**30
+    with project.start("--compute-workers", "2", source=queue.url, to=False, endpoint=moto) as run:
+        queue.send_message(MessageBody='"crash"')
+        eventually("the crash", lambda: "load: its process ended with exit" in run.output())
+        queue.purge()
+        # The first item's compute ends only once the second has been loaded and saved.
+        for body in ['{"n": 0}', '{\n"n": 1\n}', json.dumps({"n": big}), "[]", "{"]:
+            queue.send_message(MessageBody=body)
+        eventually("three saves", lambda: len(list(project.folder.glob("saved-*"))) == 3)
+        for failure in ["TypeError: list indices", "load: the message is not JSON"]:
+            eventually(failure, lambda failure=failure: failure in run.output())
+        run.signal(signal.SIGTERM)
+        assert run.wait() == 0
+    assert (project.folder / f"saved-{big}").read_text() == str({"square": big**2})
+    assert sum(counts(queue)) == 2
+
+
+def test_own_loads_widen_when_they_are_slow(project):
+    source = """
+        import asyncio, time
+
+        async def load(message):
+            await asyncio.to_thread(time.sleep, 0.5)
+            return open(message["url"]).read()
+
+        def output_name(message):
+            return "page-" + message["name"]
+
+        def compute(text):
+            return text * 2
+    """
+    project.write(source, **{str(n): str(n) for n in range(300)})
+    summary = project.summary("--compute-workers", "1")
+    assert summary["loops"]["load"]["peak_depth"] > 20
+    assert project.outputs() == {f"page-{n}": str(n) * 2 for n in range(300)}
+
+
+def test_a_save_that_hangs_is_cancelled(project):
+    source = """
+        import asyncio
+
+        def compute(text: str):
+            return text
+
+        async def save(message, result):
+            try:
+                await asyncio.sleep(600)
+            finally:
+                print("cancelled", message["name"])
+    """
+    project.write(source, a="hangs")
+    result = project.run("--timeout", "2s", to=False)
+    assert "failed a: save: cancelled after its timeout of 2s" in result.stdout
+    assert "cancelled a" in result.stderr
+
+
+def test_a_blocked_io_process_is_replaced(moto, project):
+    source = """
+        import time
+
+        async def load(message):
+            time.sleep(message)
+            return str(message)
+
+        def compute(text):
+            return text
+    """
+    project.write(source)
+    queue = new_queue()
+    queue.send_message(MessageBody="600")
+    with project.start("--timeout", "2s", source=queue.url, endpoint=moto) as run:
+        eventually("the timeout", lambda: "after its timeout" in run.output())
+        queue.purge()
+        eventually("the restart", lambda: "stopped answering" in run.output())
+        sent = queue.send_message(MessageBody="0")
+        eventually("the output", lambda: project.outputs() == {sent["MessageId"]: "0"})
+
+
+BUSY = """
+    import pathlib, re, subprocess, time
+
+    HERE = pathlib.Path(__file__).parent
+
+    def compute(data, name):
+        if name == "stuck":
+            subprocess.Popen(["sleep", "600"])
+            (HERE / "began").touch()
+            re.match("(a*)*b", "a" * 99)
+        (HERE / "began").touch()
+        while not (HERE / "go").exists():
+            time.sleep(0.05)
+        return "finished"
+"""
+
+
+def test_no_process_outlives_a_run_that_is_killed(project):
+    project.write(BUSY, stuck="")
+    with project.start() as run:
+        eventually("the compute", (project.folder / "began").exists)
+        assert len(run.session()) > 3
+        run.signal(signal.SIGKILL)
+        eventually("every process to end", lambda: not run.session())
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_stop_signal_to_every_process_kills_no_item(project, stop):
+    project.write(BUSY, a="")
+    with project.start() as run:
+        eventually("the compute", (project.folder / "began").exists)
+        for process in run.session():
+            os.kill(process, stop)
+        eventually("the stop", lambda: "stopping" in run.output())
+        (project.folder / "go").touch()
+        run.wait()
+        assert run.session() == []
+    assert project.outputs() == {"a": "finished"}
+
+
+def test_the_status_and_the_lock_cover_the_processes_and_an_idle_one_is_replaced(moto, project):
+    project.write(BUSY)
+    queue, bucket, folder = new_queue(), Bucket(), project.folder
+
+    def status():
+        with contextlib.suppress(FileNotFoundError):
+            return json.loads((folder / "status.json").read_text())
+        return {}
+
+    with project.start(source=queue.url, endpoint=moto, env={"PENSTOCK_DIR": str(folder)}) as run:
+        eventually("the first status", status)
+        for process in run.session():
+            if b"sys.stdin" in Path(f"/proc/{process}/cmdline").read_bytes():
+                os.kill(process, signal.SIGKILL)
+        queue.send_message(MessageBody=json.dumps(bucket.put("a", b"")))
+        eventually("the compute", (folder / "began").exists)
+        (folder / "gate.json").write_text('{"version":1,"order":"leave","id":"a1"}')
+        eventually("the gate", lambda: (status()["gate"], status()["held"]) == ("a1", 1))
+        (folder / "go").touch()
+        eventually("the end", lambda: (status()["held"], status()["finished"]) == (0, 1))
+        assert "ERROR" not in run.output()
+
+
+def test_the_figures_and_the_cpu_target_count_the_processes(project):
+    source = """
+        import time
+
+        MODEL = b"x" * (50 << 20)
+
+        def compute(data):
+            until = time.process_time() + 0.05
+            while time.process_time() < until:
+                pass
+    """
+    project.write(source, **dict.fromkeys(map(str, range(20)), ""))
+    share = 0.25 / len(os.sched_getaffinity(0))
+    summary = project.summary("--cpu-target", str(max(1, 100 * share)), "--compute-workers", "2")
+    assert summary["peak_child_bytes"] > 100 << 20
+    assert summary["loops"]["compute"]["cpu_seconds"] > 0.9
+    assert summary["limited_by"] in ("cpu_target", "compute")
+    assert summary["cpu_percent"] < 1.3 * max(1, 100 * share)
+
+
+def test_the_program_in_the_description_of_the_pipe_is_a_stage(project):
+    [program] = re.findall(r"(?s)```bash\n(.*?)```", (ROOT / "docs/pipe.md").read_text())
+    (project.folder / "stage.sh").write_text(program)
+    project.write("", a="one\n", b="two\nlines\n" * 50_000, c="")
+    command = [PENSTOCK, "run", "pipe", "--from", "in", "--to", "out", "--"]
+    assert project.execute([*command, "bash", "stage.sh"]).returncode == 0
+    assert project.outputs() == {"a": "1\n", "b": "100000\n", "c": "0\n"}
+
+    wrong = project.execute([*command, "sh", "-c", "echo hello >&0; sleep 600"])
+    assert 'expected a line of JSON on the pipe, and got "hello\\n"' in wrong.stderr
