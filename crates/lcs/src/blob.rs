@@ -80,14 +80,6 @@ impl Blob {
         self.len == 0
     }
 
-    /// Where it is, if it is a local file that is read in place.
-    pub fn path(&self) -> Option<&Path> {
-        match &self.data {
-            Data::InPlace(path) => Some(path),
-            Data::Memory(_) | Data::Spilled(_) => None,
-        }
-    }
-
     /// Opens it at its start. Reading may block, so it belongs in `compute`.
     ///
     /// If a local file has changed since it was loaded, the reader fails at its end.
