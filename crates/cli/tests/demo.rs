@@ -57,7 +57,7 @@ fn a_fleet_grows_from_zero_outlives_a_termination_and_returns_to_zero() {
         Path::new(results["output"].as_str().unwrap())
             .starts_with(folder.path().canonicalize().unwrap())
     );
-    // The samples and the workers' folders are gone, and only the output is left.
+    // The samples are gone, and only the output is left.
     assert_eq!(rows_below(folder.path()), [2000; 96]);
 }
 

@@ -6,12 +6,13 @@
 //! ```
 
 use clap::Parser;
-use simulator::faults::{Losses, Record, Tally, Trouble, storm};
+use simulator::faults::FaultRun;
+use simulator::world::{FaultKind, Losses, Record, Tally};
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-/// Runs the real look, sweep and agent through seeded storms of faults.
+/// Runs the real look, sweep and agent through seeded faults.
 #[derive(Parser)]
 struct Args {
     /// How many seeds to run, from 0
@@ -32,7 +33,7 @@ fn main() -> anyhow::Result<ExitCode> {
 }
 
 fn replay(seed: u64, out: &mut impl Write) -> io::Result<bool> {
-    let run = storm(seed, Record::Everything);
+    let run = FaultRun::of(seed, Record::Everything);
     for line in &run.story {
         writeln!(out, "{line}")?;
     }
@@ -46,7 +47,7 @@ fn survey(seeds: u64, out: &mut impl Write) -> io::Result<bool> {
     let (mut tally, mut losses) = (Tally::default(), Losses::default());
     let (mut failed, mut finished, mut lasted) = (0, 0, Duration::ZERO);
     for seed in 0..seeds {
-        let run = storm(seed, Record::Nothing);
+        let run = FaultRun::of(seed, Record::Nothing);
         if let Some(violation) = run.violations.first() {
             writeln!(out, "FAILED --seed {seed}: {violation}")?;
             failed += 1;
@@ -57,8 +58,8 @@ fn survey(seeds: u64, out: &mut impl Write) -> io::Result<bool> {
         lasted += run.lasted;
     }
     writeln!(out, "| fault | times |\n|---|--:|")?;
-    for trouble in Trouble::ALL {
-        writeln!(out, "| {} | {} |", trouble.text(), tally.of(trouble))?;
+    for kind in FaultKind::ALL {
+        writeln!(out, "| {} | {} |", kind.text(), tally.of(kind))?;
     }
     let hours = lasted.as_secs() / 3600;
     writeln!(out, "\n{failed} of {seeds} seeds failed")?;

@@ -5,3 +5,4 @@ pub mod faults;
 pub mod replay;
 pub mod report;
 pub mod trace;
+pub mod world;

@@ -8,8 +8,6 @@ use simulator::cloud::{Event, GroupSpec, Happening, HookResult, Machine};
 
 use super::{ApiError, AutoScaling, Group, Outcome, Params, TERMINATING};
 
-const ZONE: &str = "us-east-1a";
-
 impl AutoScaling {
     pub(super) fn describe_groups(&self, params: &Params) -> Outcome<Value> {
         let (names, filters) = (
@@ -165,7 +163,7 @@ fn group(group: &Group) -> Value {
         .map(|name| json!({"ProcessName": name}));
     json!({
         "AutoScalingGroupName": spec.name,
-        "AvailabilityZones": [ZONE],
+        "AvailabilityZones": spec.zone_names(),
         "CreatedTime": timestamp(group.created),
         "DefaultCooldown": 300,
         "DesiredCapacity": group.scaling.desired(),
@@ -183,7 +181,7 @@ fn group(group: &Group) -> Value {
 
 fn instance(spec: &GroupSpec, machine: &Machine) -> Value {
     json!({
-        "AvailabilityZone": ZONE,
+        "AvailabilityZone": spec.zone_names()[machine.zone],
         "HealthStatus": "Healthy",
         "InstanceId": machine.id,
         "LifecycleState": machine.state.name(),

@@ -1,267 +1,230 @@
-//! Plays the parts of AWS and of the user, one second of the demo's clock at a time.
+//! Plays the part of the user, and steps the simulated world in real time.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use fleet::ports::{Access, Clock, Desired};
-use fleet::{
-    Drain, InstanceId, Origin, QueueCounts, QueueMinute, Scaler, Schedule, Sweeper, Time, Verdict,
-};
-use penstock_lcs::Message;
-use simulator::cloud::{GroupSpec, Happening, MemoryCloud, State};
+use fleet::ports::Desired;
+use fleet::{InstanceId, Verdict};
+use penstock_lcs::{Config, Engine, Location, Message, Outcome};
+use simulator::cloud::{GroupSpec, State};
+use simulator::world::{Record, STACK, START, WorkerSpec, World};
+use stages::{FileStage, ToParquet};
 use tokio::time::MissedTickBehavior;
 
-use super::arrivals::Arrivals;
-use super::instance::Instance;
-use super::queue::{LONG_POLL, Queue};
-use super::view::{Scene, Speaker, View, WorkerRow};
-use super::worker::{Job, SLOTS};
-use super::{Counts, SPEED, plural};
+use super::files::Unsaved;
+use super::results::Counts;
+use super::view::{Frame, MOST_WORKERS, SLOTS, Speaker, View, WorkerRow, plural};
 
-const STACK: &str = "demo";
+/// The demo's clock runs this many times faster than the real one.
+pub(super) const SPEED: u32 = 20;
+
 const GROUP: &str = "workers";
 const QUEUE: &str = "files";
-pub(super) const MOST_WORKERS: u32 = 8;
 
 // All on the demo's clock, in seconds.
 const BOOT: u64 = 30;
+const FIRST_BURST: u64 = 15;
+const TRICKLE: u64 = 130;
+const TRICKLE_LASTS: usize = 120;
+const SECOND_BURST: u64 = 295;
+/// What a file takes on average. It really takes milliseconds, which would leave nothing to watch.
+const TASK_LENGTH: usize = 50;
 /// Once nothing has run for this long, the clock runs ten times faster still.
 const HURRY_AFTER: u64 = 120;
 const GIVE_UP_AFTER: u64 = 2 * 3600;
 
-pub(super) struct Director<'a> {
-    job: &'a Job,
-    scratch: PathBuf,
+/// More files than this share the time that so many would take.
+const FILES_AT_FULL_LENGTH: usize = 100;
+
+pub(super) struct Director {
+    world: World,
     view: View,
-    queue: Arc<Queue>,
-    arrivals: Arrivals,
-    instances: BTreeMap<InstanceId, Instance>,
-    second: u64,
-    last_busy: u64,
-    settled_by_last_minute: usize,
+    /// Each task's file, in the order that they are sent.
+    files: Vec<Message>,
+    lengths: fastrand::Rng,
     load: Option<f64>,
     /// The busy worker that the group picked to terminate, and when.
     picked: Option<(InstanceId, u64)>,
     counts: Counts,
 }
 
-impl<'a> Director<'a> {
-    pub(super) fn new(tasks: Vec<Message>, job: &'a Job, scratch: PathBuf, view: View) -> Self {
-        let count = tasks.len();
+impl Director {
+    pub(super) fn new(files: Vec<Message>, view: View) -> Self {
+        let mut world = World::new(0, Record::Everything);
+        let boot = Duration::from_secs(BOOT);
+        let group = GroupSpec::fleet(GROUP, STACK, QUEUE).tagged("penstock:slots", SLOTS);
+        world.add_fleet(
+            GroupSpec {
+                max: MOST_WORKERS,
+                boot,
+                ..group
+            },
+            WorkerSpec {
+                slots: SLOTS as u32,
+                startup: boot,
+                ..WorkerSpec::default()
+            },
+        );
+        world.invoke_scaler(Duration::ZERO);
         Self {
-            job,
-            scratch,
+            world,
             view,
-            queue: Arc::default(),
-            arrivals: Arrivals::of(tasks),
-            instances: BTreeMap::new(),
-            second: 0,
-            last_busy: 0,
-            settled_by_last_minute: 0,
-            load: None,
-            picked: None,
             counts: Counts {
-                tasks: count,
+                tasks: files.len(),
                 ..Counts::default()
             },
+            files,
+            lengths: fastrand::Rng::with_seed(0),
+            load: None,
+            picked: None,
         }
     }
 
     /// Runs until every file is settled and the group is empty.
-    pub(super) async fn run(mut self) -> Result<Counts> {
-        // It starts on the next minute, so that the demo's minutes are CloudWatch's.
-        let start = Time::from_unix(Time::from(SystemTime::now()).unix().next_multiple_of(60));
-        let cloud = &MemoryCloud::new(start);
-        let group = GroupSpec::fleet(GROUP, STACK, QUEUE)
-            .tagged("penstock:slots", SLOTS)
-            .tagged("penstock:max-drain", "48h")
-            .tagged("penstock:poll-rate", format!("1/{}s", LONG_POLL.as_secs()));
-        cloud.add_group(GroupSpec {
-            max: MOST_WORKERS,
-            boot: Duration::from_secs(BOOT),
-            ..group
-        });
-        let hook = Sweeper::new(cloud, STACK, Access::Apply, fastrand::u64(..));
-        let invocation = || Scaler::new(cloud, STACK, Access::Apply, fastrand::u64(..));
-
-        // If the machine stalls, so does the demo's clock.
+    pub(super) async fn run(mut self, stage: ToParquet, to: &Path) -> Result<Counts> {
+        let stage = FileStage::new(stage, Location::folder(to));
+        let mut engine = Engine::new(stage, Config::default())?.on_item(|_| {});
+        // While a file takes long to convert, or the machine stalls, so does the demo's clock.
         let mut ticks = tokio::time::interval(Duration::from_secs(1) / SPEED);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        while self.queue.messages().settled() < self.counts.tasks || self.counts.final_workers > 0 {
-            if self.second - self.last_busy < HURRY_AFTER || self.second.is_multiple_of(10) {
+        let mut idle_for = 0;
+        while self.counts.settled() < self.counts.tasks || self.counts.final_workers > 0 {
+            if idle_for < HURRY_AFTER || self.second().is_multiple_of(10) {
                 ticks.tick().await;
             }
-            self.second += 1;
-            cloud.advance_to(start + Duration::from_secs(self.second));
-            self.send_files(cloud)?;
-            for instance in self.instances.values_mut() {
-                instance.tick(cloud).await?;
-            }
-            if self.second.is_multiple_of(60) {
-                self.publish_minute(cloud);
-                hook.sweep().await?;
-            }
-            if self.second.is_multiple_of(10) {
-                let (schedule, mut looks) = (Schedule::new(1, Duration::from_secs(90)), Vec::new());
-                invocation().run(schedule, |look| looks.push(look)).await;
-                for plan in looks.iter().filter_map(|look| look.plan()) {
-                    self.load = plan.figures.load;
-                    self.view.tell_plan(self.second, plan)?;
+            self.world.step();
+            self.send_files()?;
+            let due: Vec<_> = (self.world.just_finished())
+                .map(|task| self.files[task.0].clone())
+                .collect();
+            if !due.is_empty() {
+                for settled in engine.run_batch(due, None).await {
+                    self.count(settled.message.id(), &settled.outcome);
                 }
             }
-            self.pick_a_busy_worker(cloud)?;
-            self.follow_group(cloud, &hook).await?;
-            self.show(cloud)?;
+            self.tell_news()?;
+            self.pick_a_busy_worker()?;
+            let frame = self.frame();
+            self.view.show(&frame)?;
+            idle_for = if frame.running > 0 { 0 } else { idle_for + 1 };
+            ensure!(
+                idle_for < GIVE_UP_AFTER,
+                "the fleet is stuck with nothing running, which is a fault in penstock"
+            );
         }
-        let mut messages = self.queue.messages();
-        messages.failures.sort();
-        Ok(Counts {
-            done: messages.done,
-            failures: messages.failures.clone(),
-            ..self.counts
-        })
+        self.counts.failures.sort();
+        self.counts.killed = self.world.killed() as usize;
+        Ok(self.counts)
     }
 
-    fn send_files(&mut self, cloud: &MemoryCloud) -> Result<()> {
-        if let Some(news) = self.arrivals.send_due(self.second, &self.queue) {
-            self.view.tell(self.second, Speaker::Queue, &news)?;
+    fn second(&self) -> u64 {
+        self.world.now().since(START).as_secs()
+    }
+
+    fn count(&mut self, name: &str, outcome: &Outcome) {
+        let why = match outcome {
+            Outcome::Done => return self.counts.done += 1,
+            Outcome::Failed(why) => why.to_string(),
+            _ => "it was not started".to_owned(),
+        };
+        let name = name.to_owned();
+        self.counts.failures.push(Unsaved { name, why });
+    }
+
+    /// The files come as a burst, a trickle, and another burst.
+    fn send_files(&mut self) -> Result<()> {
+        let (all, second) = (self.files.len(), self.second());
+        let (burst, trickle) = ((all * 2).div_ceil(5), all / 4);
+        let due = |place: usize| match place.checked_sub(burst) {
+            None => FIRST_BURST,
+            Some(drip) if drip < trickle => TRICKLE + (drip * TRICKLE_LASTS / trickle) as u64,
+            Some(_) => SECOND_BURST,
+        };
+        let unsent = self.world.tasks().len()..all;
+        let count = unsent.take_while(|place| due(*place) <= second).count();
+        let mean = TASK_LENGTH * FILES_AT_FULL_LENGTH / all.max(FILES_AT_FULL_LENGTH);
+        for _ in 0..count {
+            let length = self.lengths.usize(mean * 3 / 5..=mean * 7 / 5).max(1);
+            self.world.send(QUEUE, Duration::from_secs(length as u64));
         }
-        let messages = self.queue.messages();
-        let (waiting, in_flight) = (
-            messages.waiting.len() as u64,
-            messages.in_flight.len() as u64,
-        );
-        cloud.set_counts(QUEUE, QueueCounts { waiting, in_flight });
-        if in_flight > 0 {
-            self.last_busy = self.second;
+        let news = match second {
+            FIRST_BURST | SECOND_BURST if count > 0 => plural(count, "new file"),
+            TRICKLE if count > 0 => "files start to trickle in".to_owned(),
+            _ => return Ok(()),
+        };
+        Ok(self.view.tell(second, Speaker::Queue, &news)?)
+    }
+
+    fn tell_news(&mut self) -> Result<()> {
+        let (history, second) = (self.world.take_history(), self.second());
+        for plan in history.looks.iter().filter_map(|look| look.plan()) {
+            self.load = plan.figures.load;
+            self.view.tell_plan(second, plan)?;
         }
-        ensure!(
-            self.second - self.last_busy < GIVE_UP_AFTER,
-            "the fleet is stuck with nothing running, which is a fault in penstock"
-        );
+        for step in history.drains.iter().flat_map(|drain| &drain.steps) {
+            if matches!(step.verdict, Verdict::Hold { .. }) {
+                let text = format!("{} is {}", step.instance, step.verdict);
+                self.view.tell(second, Speaker::Hook, &text)?;
+            }
+        }
+        if let Some((id, at)) = &self.picked
+            && self.counts.held_s == 0
+            && !self.world.lives(id)
+        {
+            self.counts.held_s = second - at;
+            let killed = plural(self.world.killed() as usize, "task");
+            let text = format!("{id} goes after {} s, with {killed} on it", second - at);
+            self.view.tell(second, Speaker::Hook, &text)?;
+        }
         Ok(())
     }
 
-    fn publish_minute(&mut self, cloud: &MemoryCloud) {
-        let mut messages = self.queue.messages();
-        let before = std::mem::replace(&mut self.settled_by_last_minute, messages.settled());
-        let minute = QueueMinute {
-            start: cloud.now() - Duration::from_mins(1),
-            empty_receives: Some(std::mem::take(&mut messages.empty_receives).into()),
-            deleted: Some((messages.settled() - before) as f64),
-        };
-        cloud.publish_minute(QUEUE, minute);
-    }
-
-    /// Once half of the files have been taken, terminates the worker that took one last.
-    fn pick_a_busy_worker(&mut self, cloud: &MemoryCloud) -> Result<()> {
-        let messages = self.queue.messages();
-        let is_midway = 2 * (messages.settled() + messages.in_flight.len()) >= self.counts.tasks;
-        let Some((_, id)) = messages
-            .in_flight
-            .last()
-            .filter(|_| is_midway && self.picked.is_none())
-        else {
+    /// Once half of the files have been taken, terminates the worker that took the latest of those.
+    fn pick_a_busy_worker(&mut self) -> Result<()> {
+        let midway = self.world.tasks().get((self.files.len() - 1) / 2);
+        let start = midway.and_then(|task| task.starts.first());
+        let Some((_, id)) = start.filter(|_| self.picked.is_none()) else {
             return Ok(());
         };
-        let tasks = cloud
-            .peek_item(GROUP, id)
-            .and_then(|item| item.report?.tasks);
-        if tasks.is_some_and(|tasks| tasks.held > 0) {
-            cloud.with_group(GROUP, |group| group.terminate(id, Desired::Keep))?;
-            self.picked = Some((id.clone(), self.second));
-            let held = plural(messages.held_by(id), "task");
+        let item = self.world.cloud().peek_item(GROUP, id);
+        let reported = item.and_then(|item| item.report?.tasks);
+        if reported.is_some_and(|tasks| tasks.held > 0) && self.world.held(id) > 0 {
+            (self.world).group(GROUP, |group| group.terminate(id, Desired::Keep))?;
+            self.picked = Some((id.clone(), self.second()));
+            let held = plural(self.world.held(id), "task");
             let text = format!(
                 "Auto Scaling picks {id} to terminate, as it may at any time. It holds {held}"
             );
-            self.view.tell(self.second, Speaker::Aws, &text)?;
+            self.view.tell(self.second(), Speaker::Aws, &text)?;
         }
         Ok(())
     }
 
-    async fn follow_group(
-        &mut self,
-        cloud: &MemoryCloud,
-        hook: &Sweeper<'_, MemoryCloud>,
-    ) -> Result<()> {
-        let mut events = VecDeque::from(cloud.take_events());
-        while let Some(event) = events.pop_front() {
-            let id = &event.instance;
-            match event.what {
-                Happening::InService => {
-                    let instance = Instance::boot(GROUP, id, self.job, &self.queue, &self.scratch)?;
-                    self.instances.insert(id.clone(), instance);
-                }
-                Happening::Held(_) => {
-                    self.tell_holds(hook.notified(GROUP, id, Origin::Group).await?)?
-                }
-                Happening::Terminated(_) => self.power_off(id)?,
-                Happening::Launched | Happening::Warmed => {}
-            }
-            events.extend(cloud.take_events());
-        }
-        Ok(())
-    }
-
-    fn tell_holds(&self, drain: Option<Drain>) -> Result<()> {
-        for step in drain.iter().flat_map(|drain| &drain.steps) {
-            if matches!(step.verdict, Verdict::Hold { .. }) {
-                let text = format!("{} is {}", step.instance, step.verdict);
-                self.view.tell(self.second, Speaker::Hook, &text)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn power_off(&mut self, id: &InstanceId) -> Result<()> {
-        self.instances.remove(id);
-        let killed = self.queue.take_back_from(id);
-        self.counts.killed += killed;
-        if let Some((_, at)) = self.picked.as_ref().filter(|(picked, _)| picked == id) {
-            self.counts.held_s = self.second - at;
-            let text = format!(
-                "{id} goes after {} s, with {} on it",
-                self.counts.held_s,
-                plural(killed, "task")
-            );
-            self.view.tell(self.second, Speaker::Hook, &text)?;
-        }
-        Ok(())
-    }
-
-    fn show(&mut self, cloud: &MemoryCloud) -> Result<()> {
-        let listed: Vec<_> = cloud.with_group(GROUP, |group| {
-            let alive = group
-                .listed()
-                .filter(|machine| machine.state != State::TerminatingProceed);
-            alive
-                .map(|machine| (machine.id.clone(), machine.state))
-                .collect()
+    fn frame(&mut self) -> Frame {
+        let world = &self.world;
+        let workers: Vec<_> = world.group(GROUP, |group| {
+            let alive = (group.listed()).filter(|it| it.state != State::TerminatingProceed);
+            let rows = alive.map(|machine| WorkerRow {
+                id: machine.id.clone(),
+                state: machine.state,
+                held: world.held(&machine.id),
+                order: (world.cloud().peek_item(GROUP, &machine.id))
+                    .map(|item| item.standing_order(world.now())),
+            });
+            rows.collect()
         });
-        self.counts.final_workers = listed.len();
-        self.counts.peak_workers = self.counts.peak_workers.max(listed.len());
-        let messages = self.queue.messages();
-        let row = |(id, state): (InstanceId, State)| WorkerRow {
-            held: messages.held_by(&id),
-            order: cloud
-                .peek_item(GROUP, &id)
-                .map(|item| item.standing_order(cloud.now())),
-            state,
-            id,
-        };
-        let scene = Scene {
-            second: self.second,
+        self.counts.final_workers = workers.len();
+        self.counts.peak_workers = self.counts.peak_workers.max(workers.len());
+        let queue = world.counts(QUEUE).unwrap_or_default();
+        Frame {
+            second: self.second(),
             tasks: self.counts.tasks,
-            waiting: messages.waiting.len(),
-            running: messages.in_flight.len(),
-            settled: messages.settled(),
+            waiting: queue.waiting as usize,
+            running: queue.in_flight as usize,
+            settled: self.counts.settled(),
             load: self.load,
-            workers: listed.into_iter().map(row).collect(),
-        };
-        drop(messages);
-        Ok(self.view.show(&scene)?)
+            workers,
+        }
     }
 }

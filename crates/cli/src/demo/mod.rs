@@ -1,15 +1,12 @@
 //! `penstock demo`: a fleet in one process, on a fast clock, converting real files.
 //!
-//! The cloud is in memory. The scaler, the hook, the agents and the workers are the real ones, and
-//! each agent talks to its worker through a real folder.
+//! The fleet runs in the simulator's world, so the scaler, the hook and the agents are the real
+//! ones. As each simulated task ends, the real engine converts its file.
 
-mod arrivals;
 mod director;
 mod files;
-mod instance;
-mod queue;
+mod results;
 mod view;
-mod worker;
 
 use std::fs;
 use std::io::{self, Write};
@@ -18,16 +15,12 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use indicatif::HumanCount;
-use serde::Serialize;
+use stages::ToParquet;
 
-use director::Director;
-use files::{Files, Unsaved};
-use view::View;
-use worker::Job;
-
-/// The demo's clock runs this many times faster than the real one.
-const SPEED: u32 = 20;
+use director::{Director, SPEED};
+use files::Files;
+use results::{Counts, Results};
+use view::{View, plural};
 
 /// Watch a fleet grow from zero, convert files to Parquet, and shrink again. Needs no AWS account
 #[derive(Debug, clap::Args)]
@@ -49,29 +42,6 @@ pub(crate) struct Args {
     json: bool,
 }
 
-/// What the fleet did, counted from the queue and the group.
-#[derive(Debug, Default, Serialize)]
-struct Counts {
-    tasks: usize,
-    done: usize,
-    killed: usize,
-    peak_workers: usize,
-    final_workers: usize,
-    /// For how long the hook held the busy worker that the group picked, on the demo's clock.
-    held_s: u64,
-    failures: Vec<Unsaved>,
-}
-
-#[derive(Debug, Serialize)]
-struct Results {
-    version: u32,
-    #[serde(flatten)]
-    counts: Counts,
-    rows: u64,
-    skips: Vec<Unsaved>,
-    output: String,
-}
-
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let began = Instant::now();
     let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
@@ -90,7 +60,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         serde_json::to_writer(&mut *out, &results)?;
         writeln!(out)?;
     } else {
-        view::results(out, &results, began.elapsed())?;
+        results::print(out, &results, began.elapsed())?;
     }
     let Counts {
         tasks,
@@ -121,12 +91,12 @@ async fn perform(args: &Args, scratch: PathBuf) -> Result<Results> {
             .keep(),
     };
 
-    let job = Job::new(&output, tasks.len());
+    let stage = ToParquet::default();
     let view = View::new(args.json);
     view.introduce(&format!(
         "A fleet that starts at zero converts {} to Parquet.\n\
-         The scaler, hook, agents and workers are the real ones. AWS is simulated,\n\
-         the clock runs {SPEED} times fast, and each file is slowed down.",
+         The scaler, hook, agents and converter are the real ones. AWS and the workers are\n\
+         simulated, the clock runs {SPEED} times fast, and each file is slowed down.",
         plural(
             tasks.len(),
             if args.folder.is_some() {
@@ -136,17 +106,14 @@ async fn perform(args: &Args, scratch: PathBuf) -> Result<Results> {
             }
         ),
     ))?;
-    let counts = Director::new(tasks, &job, scratch, view).run().await?;
+    let counts = Director::new(tasks, view)
+        .run(stage.clone(), &output)
+        .await?;
     Ok(Results {
         version: fleet::FORMAT_VERSION,
         counts,
-        rows: job.rows(),
+        rows: stage.rows(),
         skips,
         output: output.display().to_string(),
     })
-}
-
-fn plural(count: usize, noun: &str) -> String {
-    let ending = if count == 1 { "" } else { "s" };
-    format!("{} {noun}{ending}", HumanCount(count as u64))
 }

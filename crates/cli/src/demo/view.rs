@@ -2,17 +2,14 @@
 
 use std::io::{self, Write};
 use std::mem::discriminant;
-use std::time::Duration;
 
-use console::{Style, Term, style};
+use console::{Style, Term};
 use fleet::{Action, Change, InstanceId, OrderKind, Plan};
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 use simulator::cloud::State;
 
-use super::director::MOST_WORKERS;
-use super::worker::SLOTS;
-use super::{Counts, Results, plural};
-use crate::run::on_one_line;
+pub(super) const MOST_WORKERS: u32 = 8;
+pub(super) const SLOTS: usize = 4;
 
 /// Where the story's text begins, after the time and the speaker.
 const INDENT: usize = 15;
@@ -21,7 +18,6 @@ const WIDTH: usize = 38;
 const COLUMN: u64 = 15;
 /// Without a terminal, the seconds between two lines of figures.
 const FIGURES_EVERY: u64 = 60;
-const UNSAVED_SHOWN: usize = 20;
 
 #[derive(Clone, Copy)]
 pub(super) enum Speaker {
@@ -33,7 +29,7 @@ pub(super) enum Speaker {
 }
 
 /// The fleet at one second.
-pub(super) struct Scene {
+pub(super) struct Frame {
     pub(super) second: u64,
     pub(super) tasks: usize,
     pub(super) waiting: usize,
@@ -127,19 +123,19 @@ impl View {
         Ok(())
     }
 
-    pub(super) fn show(&mut self, scene: &Scene) -> io::Result<()> {
-        let Scene {
+    pub(super) fn show(&mut self, frame: &Frame) -> io::Result<()> {
+        let Frame {
             second,
             tasks,
             waiting,
             running,
             settled,
             ..
-        } = *scene;
-        let load = scene
+        } = *frame;
+        let load = frame
             .load
             .map_or("unknown".into(), |load| format!("{load:.2}"));
-        let workers = scene.workers.len();
+        let workers = frame.workers.len();
         if self.picture.is_hidden() {
             if second.is_multiple_of(FIGURES_EVERY) {
                 let workers = plural(workers, "worker");
@@ -155,7 +151,7 @@ impl View {
             .resize((second / COLUMN) as usize + 1, [0.0; 3]);
         let now = [
             (waiting + running) as f64,
-            scene.load.unwrap_or(0.0),
+            frame.load.unwrap_or(0.0),
             workers as f64,
         ];
         for (peak, value) in self.history.last_mut().into_iter().flatten().zip(now) {
@@ -168,7 +164,7 @@ impl View {
             colour().green().apply_to("━".repeat(done)),
             colour().dim().apply_to("─".repeat(WIDTH - done))
         );
-        let late = if scene.load.is_none() {
+        let late = if frame.load.is_none() {
             ": CloudWatch runs late"
         } else {
             ", some minutes ago"
@@ -188,7 +184,7 @@ impl View {
                 colour().cyan().apply_to(self.chart(2))
             ),
         ];
-        lines.extend(scene.workers.iter().map(worker_line));
+        lines.extend(frame.workers.iter().map(worker_line));
         // A picture of one height does not jump. One more than the maximum can be on its way out.
         if settled < tasks || workers > 0 {
             lines.resize(lines.len().max(4 + MOST_WORKERS as usize + 1), " ".into());
@@ -239,48 +235,9 @@ fn worker_line(worker: &WorkerRow) -> String {
     )
 }
 
-pub(super) fn results(out: &mut impl Write, results: &Results, took: Duration) -> io::Result<()> {
-    let Counts {
-        tasks,
-        done,
-        killed,
-        peak_workers,
-        final_workers,
-        held_s,
-        failures,
-    } = &results.counts;
-    writeln!(out)?;
-    for (verb, unsaved) in [("skipped", &results.skips), ("failed", failures)] {
-        for file in unsaved.iter().take(UNSAVED_SHOWN) {
-            writeln!(
-                out,
-                "{verb} {}: {}",
-                on_one_line(&file.name),
-                on_one_line(&file.why)
-            )?;
-        }
-        if let Some(more @ 1..) = unsaved.len().checked_sub(UNSAVED_SHOWN) {
-            writeln!(out, "{verb} {more} more, which --json lists")?;
-        }
-    }
-    let headline = format!(
-        "{} of {} converted, and {} killed.",
-        HumanCount(*done as u64),
-        plural(*tasks, "file"),
-        plural(*killed, "task")
-    );
-    writeln!(
-        out,
-        "{} It took {} real seconds.\n\
-         The fleet went from 0 workers to {peak_workers} and back to {final_workers}.\n\
-         The hook held a busy worker for {held_s} s.\n\
-         Parquet files with {} are in {}\n\n\
-         Next, `penstock simulate` shows what penstock saves on a week of work.",
-        style(headline).bold(),
-        took.as_secs(),
-        plural(results.rows as usize, "row"),
-        on_one_line(&results.output),
-    )
+pub(super) fn plural(count: usize, noun: &str) -> String {
+    let ending = if count == 1 { "" } else { "s" };
+    format!("{} {noun}{ending}", HumanCount(count as u64))
 }
 
 fn wrapped(text: &str, columns: usize) -> String {

@@ -158,7 +158,7 @@ impl Args {
             seed,
             worker_kind,
             explain,
-            without: None,
+            ..Scenario::default()
         })
     }
 

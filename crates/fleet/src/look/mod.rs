@@ -10,8 +10,7 @@ pub(crate) use observe::read_counts;
 
 use crate::ports::{Access, CallError, Cloud, Write};
 use crate::{
-    Group, Mechanism, Memory, Plan, QueueCounts, Settings, SettingsError, Snapshot, Time, Token,
-    plan, within,
+    Group, Memory, Plan, QueueCounts, Settings, SettingsError, Snapshot, Time, Token, plan, within,
 };
 use futures::FutureExt;
 use serde::{Serialize, Serializer};
@@ -98,7 +97,6 @@ pub struct Scaler<'a, C> {
     access: Access,
     seed: u64,
     holder: Token,
-    without: Option<Mechanism>,
 }
 
 #[derive(Debug)]
@@ -118,14 +116,7 @@ impl<'a, C: Cloud> Scaler<'a, C> {
             access,
             seed: rng.u64(..),
             holder,
-            without: None,
         }
-    }
-
-    /// Leaves a part of the planner out, for a benchmark.
-    #[must_use]
-    pub fn without(self, without: Option<Mechanism>) -> Self {
-        Self { without, ..self }
     }
 
     /// Saves a fleet's memory, and gives up its lease.
@@ -205,7 +196,6 @@ impl<'a, C: Cloud> Scaler<'a, C> {
             settings = Settings::of(&fresh)?;
             group = fresh;
         }
-        settings.without = self.without;
         let snapshot = observe::snapshot(self.cloud, group, &settings, memory, errors).await?;
         // After a stall the snapshot is old, and another scaler may be in charge.
         if self.cloud.now() >= *until {

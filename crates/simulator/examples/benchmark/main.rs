@@ -27,10 +27,7 @@ struct Args {
     #[arg(long, value_delimiter = ',')]
     part: Vec<Part>,
 
-    #[command(
-        flatten,
-        next_help_heading = "Filters, for ablation, ratios and penstock"
-    )]
+    #[command(flatten, next_help_heading = "Filters, for ratios and penstock")]
     filter: Filter,
 }
 
@@ -44,8 +41,6 @@ enum Part {
     Kinds,
     /// Every workload at other prices and boot times
     Others,
-    /// What each of the planner's mechanisms is worth
-    Ablation,
     /// The time and memory that a plan and a replay take
     Speed,
     /// penstock's score, its parts, and its ratio to each peer's, for the filtered cases
@@ -64,7 +59,6 @@ fn main() -> Result<()> {
             Part::Targets,
             Part::Kinds,
             Part::Others,
-            Part::Ablation,
         ];
     }
     let sources = cases::sources(args.traces.as_deref())?;
@@ -75,7 +69,6 @@ fn main() -> Result<()> {
             Part::Targets => scores::targets(out, &sources)?,
             Part::Kinds => scores::kinds(out, &sources)?,
             Part::Others => scores::others(out, &sources)?,
-            Part::Ablation => scores::ablation(out, &args.filter.cases(&sources)?)?,
             Part::Speed => speed::all(out, &sources)?,
             Part::Ratios => scores::ratios(out, &args.filter.cases(&sources)?)?,
             Part::Penstock => scores::penstock(out, &args.filter.cases(&sources)?)?,

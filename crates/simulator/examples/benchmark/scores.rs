@@ -3,7 +3,6 @@
 use std::io::Write;
 
 use anyhow::Result;
-use fleet::Mechanism;
 use simulator::replay::{Breakdown, Outcome, Policy, Scenario, Summary, WorkerKind, replay_each};
 
 use crate::cases::{Case, Family, Source, at_each_size};
@@ -203,34 +202,6 @@ pub(crate) fn penstock(out: &mut impl Write, cases: &[Case]) -> Result<()> {
     let mean = geometric_mean(runs.iter().map(|run| run.summary.score));
     let title = format!("penstock's score (geometric mean {mean:.2}), and its parts in hours");
     table(out, &title, &[&CASE[..], &OWN].concat(), &rows)
-}
-
-pub(crate) fn ablation(out: &mut impl Write, cases: &[Case]) -> Result<()> {
-    let mut rows = Vec::new();
-    for cases in cases.chunk_by(|a, b| a.source.name == b.source.name) {
-        let score = |without| -> Result<f64> {
-            let mut cases = cases.to_vec();
-            cases
-                .iter_mut()
-                .for_each(|case| case.scenario.without = without);
-            let runs = run(&cases, &[Policy::Penstock])?;
-            Ok(geometric_mean(runs.iter().map(|run| run.summary.score)))
-        };
-        let whole = score(None)?;
-        let mut row = vec![cases[0].source.name.clone()];
-        for mechanism in Mechanism::ALL {
-            row.push(format!("{:.2}", score(Some(mechanism))? / whole));
-        }
-        rows.push(row);
-    }
-    let names = Mechanism::ALL.map(|mechanism| format!("{mechanism:?}").to_lowercase());
-    let header = [&["workload"][..], &names.each_ref().map(String::as_str)].concat();
-    table(
-        out,
-        "penstock's score without each mechanism, over its score with all",
-        &header,
-        &rows,
-    )
 }
 
 fn recorded(sources: &[Source]) -> impl Iterator<Item = &Source> {

@@ -76,10 +76,15 @@ impl MemoryCloud {
         }
     }
 
-    /// When some group next changes by itself.
+    /// When some group next changes by itself, or a sleeper wakes.
     pub fn next_due(&self) -> Option<Time> {
         let groups = self.groups.borrow();
-        groups.values().filter_map(ScalingGroup::next_due).min()
+        let woken = self.sleepers.borrow().keys().next().copied();
+        groups
+            .values()
+            .filter_map(ScalingGroup::next_due)
+            .chain(woken)
+            .min()
     }
 
     /// What has happened to instances since the last call, group by group.

@@ -1,33 +1,12 @@
-//! The real look, sweep and agent in a world where anything may go wrong.
-//!
-//! A [`World`] steps second by second. Its actors are futures that can be stalled or dropped at any
-//! call, and a referee watches for what penstock must never do. Tests script a world by hand, and
-//! [`storm`] draws a whole run from one seed.
+//! Seeded runs of the [`world`](crate::world), in which anything may go wrong.
 //!
 //! ```
-//! let run = simulator::faults::storm(7, simulator::faults::Record::Nothing);
-//! assert_eq!(run.violations, []);
+//! use simulator::{faults::FaultRun, world::Record};
+//!
+//! assert_eq!(FaultRun::of(7, Record::Nothing).violations, []);
 //! ```
 
-mod executor;
-mod functions;
-mod host;
-mod link;
-mod mishaps;
-mod queue;
-mod referee;
-mod scene;
-mod storm;
-mod trouble;
-mod worker;
-mod world;
+mod inject;
+mod run;
 
-pub use host::Image;
-pub use link::Disruption;
-pub use queue::{Task, TaskId};
-pub use referee::{Losses, Violation};
-pub use scene::{History, Record};
-pub use storm::{Run, storm};
-pub use trouble::{Tally, Trouble};
-pub use worker::{WorkerKind, WorkerSpec};
-pub use world::{STACK, World};
+pub use run::FaultRun;

@@ -14,21 +14,22 @@
 
 mod outcome;
 mod peers;
-mod penstock;
+mod pool;
 mod scenario;
-mod world;
+mod usage;
 
+pub use crate::world::WorkerKind;
 pub use outcome::{Breakdown, Decision, Outcome, Summary, TaskRecord, WorkerRecord};
-pub use penstock::Usage;
-pub use scenario::{Policy, Scenario, WorkerKind};
+pub use scenario::{Policy, Scenario};
+pub use usage::Usage;
 
 use std::sync::Mutex;
 use std::thread;
 
 use crate::trace::{DAY, LONGEST_TRACE, Second, Trace};
-use world::World;
+use pool::Pool;
 
-/// A policy acts this often.
+/// A peer acts this often.
 const PERIOD: Second = 10;
 
 /// Why a replay has no result.
@@ -56,13 +57,6 @@ pub enum Error {
     },
 }
 
-/// Whatever sizes the fleet.
-trait Controller {
-    /// Has the world deal its tasks, and acts. Called at each second in which something happened,
-    /// and at the latest at the second that it returned last.
-    fn step(&mut self, world: &mut World) -> Second;
-}
-
 /// Runs `trace` to its last task, with `policy` sizing the fleet.
 pub fn replay(trace: &Trace, scenario: &Scenario, policy: Policy) -> Result<Outcome, Error> {
     let per_slot = trace.work() / (u64::from(scenario.max) * u64::from(scenario.slots)).max(1);
@@ -70,34 +64,16 @@ pub fn replay(trace: &Trace, scenario: &Scenario, policy: Policy) -> Result<Outc
         let days = per_slot / u64::from(DAY);
         return Err(Error::TooMuchWork { days });
     }
-    let mut world = World::new(trace.tasks(), scenario);
-    let mut peer = |rule: Box<dyn peers::Rule>| {
-        let mut peer = peers::Peer::new(rule, scenario);
-        run(&mut world, &mut peer, policy).map(|()| peer.into_decisions())
-    };
-    let mut usage = Usage::default();
-    let decisions = match policy {
-        Policy::Penstock => {
-            let cloud = penstock::cloud_for(scenario);
-            let mut penstock = penstock::Penstock::new(&cloud, scenario);
-            run(&mut world, &mut penstock, policy)?;
-            usage = penstock.usage();
-            penstock.into_decisions()
-        }
-        Policy::Turbine => peer(Box::<peers::Turbine>::default())?,
-        Policy::Keda { hold } => peer(Box::new(peers::Keda::new(hold)))?,
-        Policy::Buildkite { hold } => peer(Box::new(peers::Buildkite::new(hold)))?,
-        Policy::Mwaa { hold } => peer(Box::new(peers::Mwaa::new(hold)))?,
-    };
-    let (tasks, workers, killed) = world.into_records();
+    let mut pool = Pool::new(scenario, policy);
+    run(&mut pool, trace, policy)?;
     Ok(Outcome {
         policy,
         scenario: *scenario,
-        tasks,
-        workers,
-        killed,
-        decisions,
-        usage,
+        workers: pool.worker_records(),
+        killed: pool.world.killed(),
+        usage: Usage::of(pool.world.cloud(), pool.world.living.keys()),
+        tasks: pool.tasks,
+        decisions: pool.decisions,
     })
 }
 
@@ -124,28 +100,36 @@ pub fn replay_each<T: Send>(
     results.into_iter().flatten().collect()
 }
 
-fn run(world: &mut World, controller: &mut impl Controller, policy: Policy) -> Result<(), Error> {
-    let mut wake = 0;
+fn run(pool: &mut Pool, trace: &Trace, policy: Policy) -> Result<(), Error> {
+    let mut peer = peers::rule_of(policy);
+    let mut arrivals = trace.tasks().iter().copied().peekable();
     let mut last_served = 0;
     loop {
-        world.advance(wake);
-        if world.is_finished() {
+        let now = pool.now();
+        while let Some(task) = arrivals.next_if(|task| task.arrival <= now) {
+            pool.send(task);
+        }
+        pool.world.play();
+        pool.follow();
+        let counts = pool.world.queues[0].counts();
+        if arrivals.peek().is_none() && counts.waiting + counts.in_flight == 0 {
             return Ok(());
         }
-        wake = controller.step(world);
-        if world.waiting() == 0 || world.running() > 0 {
-            last_served = world.now();
-        } else if world.now() - last_served > DAY {
+        if counts.waiting == 0 || counts.in_flight > 0 {
+            last_served = now;
+        } else if now - last_served > DAY {
             return Err(Error::Stalled {
                 policy: policy.name(),
-                waiting: world.waiting(),
-                at: world.now(),
+                waiting: counts.waiting as u32,
+                at: now,
             });
         }
+        pool.retire_the_held();
+        if let Some(peer) = peer.as_mut().filter(|_| now.is_multiple_of(PERIOD)) {
+            peer.act(pool);
+        }
+        let next_period = (now / PERIOD + 1) * PERIOD;
+        let next = (arrivals.peek()).map_or(next_period, |task| task.arrival.min(next_period));
+        pool.world.move_clock(pool.time_of(next));
     }
-}
-
-/// The first multiple of `period` after `now`.
-fn next_multiple(now: Second, period: Second) -> Second {
-    (now / period + 1) * period
 }

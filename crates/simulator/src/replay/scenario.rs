@@ -1,6 +1,20 @@
 //! The settings of a replay.
 
+use std::time::Duration;
+
+use fleet::Time;
+
+use crate::cloud::GroupSpec;
 use crate::trace::Second;
+use crate::world::{Record, STACK, START, Setup, WorkerKind, WorkerSpec, World};
+
+pub(super) const GROUP: &str = "workers";
+
+/// The time that an order takes to reach a worker, its last receive to end, and a report or a seal
+/// to reach the table.
+const DELAY: Duration = Duration::from_secs(5);
+
+const ROUGH_COUNTS_LAG: Duration = Duration::from_secs(30);
 
 /// The fleet that a trace is replayed on.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -21,8 +35,10 @@ pub struct Scenario {
     pub worker_kind: WorkerKind,
     /// Whether to keep the reason for each change.
     pub explain: bool,
-    /// A part of penstock's planner to leave out.
-    pub without: Option<fleet::Mechanism>,
+    /// Whether boots vary by a third, queue counts lag 30 s, and the group balances three zones.
+    pub rough: bool,
+    /// The time of the trace's second 0, on a whole minute.
+    pub start: Time,
 }
 
 impl Default for Scenario {
@@ -36,33 +52,50 @@ impl Default for Scenario {
             seed: 0,
             worker_kind: WorkerKind::Reporting,
             explain: false,
-            without: None,
+            rough: false,
+            start: START,
         }
     }
 }
 
-/// How much of penstock a worker runs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum WorkerKind {
-    /// Nothing is installed.
-    Plain,
-    /// The agent runs a worker that finishes its tasks on a signal.
-    StopSignal,
-    /// The agent runs a worker that obeys the gate and writes the status file.
-    Reporting,
-}
-
-impl WorkerKind {
-    /// Every kind.
-    pub const ALL: [Self; 3] = [Self::Plain, Self::StopSignal, Self::Reporting];
-
-    /// Its name on the command line.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Plain => "plain",
-            Self::StopSignal => "stop-signal",
-            Self::Reporting => "reporting",
+impl Scenario {
+    /// A world with this fleet in it, for `policy` to size.
+    pub(super) fn world(&self, policy: Policy) -> World {
+        let has_stack = policy == Policy::Penstock;
+        let (boot, rough) = (Duration::from_secs(self.boot.into()), u32::from(self.rough));
+        let workers = WorkerSpec {
+            kind: if has_stack {
+                self.worker_kind
+            } else {
+                WorkerKind::Plain
+            },
+            slots: self.slots,
+            startup: boot,
+            startup_spread: Duration::from_secs((rough * self.boot / 3).into()),
+            ..WorkerSpec::default()
+        };
+        let mut group = GroupSpec::fleet(GROUP, STACK, "tasks")
+            .tagged("penstock:slots", self.slots)
+            .tagged("penstock:wait-price", self.wait_price);
+        if workers.kind == WorkerKind::Plain {
+            group = group.tagged("penstock:workers", "plain");
         }
+        (group.min, group.max, group.boot) = (self.min, self.max, boot - workers.startup_spread);
+        group.zones = if self.rough { 3 } else { 1 };
+        let mut world = World::with(Setup {
+            seed: self.seed,
+            record: if self.explain {
+                Record::Changes
+            } else {
+                Record::Nothing
+            },
+            start: self.start,
+            has_stack,
+            fixed_delay: has_stack.then_some(DELAY),
+            counts_lag: ROUGH_COUNTS_LAG * rough,
+        });
+        world.add_fleet(group, workers);
+        world
     }
 }
 

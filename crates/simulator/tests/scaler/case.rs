@@ -4,7 +4,7 @@ use fleet::ports::{Desired, Table, Write};
 use fleet::{InstanceId, Order, OrderKind, Reason, Time, Token, Verdict, WorkerItem};
 use futures::executor::block_on;
 use simulator::cloud::{GroupSpec, Happening, ScalingGroup, State};
-use simulator::faults::{Losses, Record, STACK, TaskId, WorkerKind, WorkerSpec, World};
+use simulator::world::{Losses, Record, STACK, TaskId, WorkerKind, WorkerSpec, World};
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 

@@ -5,7 +5,7 @@ use fleet::ports::{AgentTable, Table};
 use fleet::{OrderKind, STACK_TAG};
 use futures::executor::block_on;
 use simulator::cloud::{Call, GroupSpec, HookSpec, State};
-use simulator::faults::{Disruption, STACK, Trouble, WorkerKind, WorkerSpec};
+use simulator::world::{Disruption, FaultKind, STACK, WorkerKind, WorkerSpec};
 
 #[test]
 fn every_held_instance_gets_its_heartbeat_while_the_table_hangs() {
@@ -19,14 +19,14 @@ fn every_held_instance_gets_its_heartbeat_while_the_table_hangs() {
     case.send_all(240, mins(30));
     case.run_for(secs(30));
     // Each write takes 20 s and no clock is ever started, so every sweep has all of them to make.
-    case.disrupt(Disruption::of(&[Call::Order], Trouble::Stall, mins(15)));
+    case.disrupt(Disruption::of(&[Call::Order], FaultKind::Stall, mins(15)));
     case.disrupt(Disruption::of(
         &[Call::BeginDrain],
-        Trouble::Stall,
+        FaultKind::Stall,
         mins(15),
     ));
     workers.iter().for_each(|id| case.evict(id));
-    case.set_odds(Trouble::NotificationLost, 1.0);
+    case.set_odds(FaultKind::NotificationLost, 1.0);
     case.throughout(mins(15), "all 60 are held", |case| {
         workers.iter().all(|id| case.lives(id))
     });
@@ -37,7 +37,7 @@ fn every_held_instance_gets_its_heartbeat_while_the_table_hangs() {
 fn a_notification_reads_one_item() {
     let mut case = Case::new();
     let workers = case.start(3);
-    case.set_odds(Trouble::InvocationMissed, 1.0);
+    case.set_odds(FaultKind::InvocationMissed, 1.0);
     case.crash_scaler();
     let reads = |case: &Case| [Call::Items, Call::WorkerItem].map(|call| case.cloud().calls(call));
     let [fleets, items] = reads(&case);
@@ -50,7 +50,7 @@ fn a_notification_reads_one_item() {
 
 #[test]
 fn a_worker_whose_group_has_lost_its_tags_reopens_and_does_not_seal() {
-    for kind in [WorkerKind::Reporting, WorkerKind::Signalled] {
+    for kind in [WorkerKind::Reporting, WorkerKind::StopSignal] {
         let mut case = Case::of(group(), of_kind(kind));
         let (task, worker) = case.run_task(mins(5));
         case.reconfigure(GROUP, |spec| _ = spec.tags.remove(STACK_TAG));
@@ -72,7 +72,7 @@ fn an_agent_that_may_not_read_the_tags_still_seals() {
     let mut case = Case::new();
     case.disrupt(Disruption::of(
         &[Call::IsTagged],
-        Trouble::Failed,
+        FaultKind::Failed,
         mins(600),
     ));
     case.run_task(mins(1));
@@ -83,7 +83,7 @@ fn an_agent_that_may_not_read_the_tags_still_seals() {
 fn a_sealed_worker_stays_closed_whatever_becomes_of_its_order() {
     let mut case = Case::new();
     let worker = case.start(1).remove(0);
-    case.set_odds(Trouble::InvocationMissed, 1.0);
+    case.set_odds(FaultKind::InvocationMissed, 1.0);
     case.crash_scaler();
     case.order(&worker, OrderKind::Open);
     let order = case.item(&worker).order.unwrap();

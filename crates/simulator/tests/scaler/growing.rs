@@ -1,7 +1,7 @@
 use crate::case::*;
 use fleet::{OrderKind, Reason};
 use simulator::cloud::{GroupSpec, State};
-use simulator::faults::{Image, Trouble, WorkerKind, WorkerSpec};
+use simulator::world::{FaultKind, Image, WorkerKind, WorkerSpec};
 
 #[test]
 fn one_message_at_zero_launches_one_worker_at_any_price() {
@@ -11,7 +11,7 @@ fn one_message_at_zero_launches_one_worker_at_any_price() {
             ..WorkerSpec::default()
         };
         let mut case = Case::of(group().tagged("penstock:wait-price", price), workers);
-        case.set_odds(Trouble::MetricGap, 1.0);
+        case.set_odds(FaultKind::MetricGap, 1.0);
         case.run_for(mins(24 * 60));
         case.send(QUEUE, mins(5));
         case.within(LOOK, "one is launched", |case| case.desired() == 1);
@@ -51,7 +51,7 @@ fn a_terminating_worker_is_not_capacity() {
 fn a_worker_that_is_booting_counts() {
     for kind in [
         WorkerKind::Reporting,
-        WorkerKind::Signalled,
+        WorkerKind::StopSignal,
         WorkerKind::Plain,
     ] {
         let mut case = Case::of(group(), of_kind(kind));

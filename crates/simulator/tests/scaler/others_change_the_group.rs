@@ -1,7 +1,7 @@
 use crate::case::*;
 use fleet::{HOOK_NAME, Settings, Verdict, Wait, verdict};
 use simulator::cloud::{Call, GroupSpec, HookSpec, State};
-use simulator::faults::{Disruption, Image, Trouble, WorkerKind, WorkerSpec};
+use simulator::world::{Disruption, FaultKind, Image, WorkerKind, WorkerSpec};
 
 fn with_short_hook() -> GroupSpec {
     GroupSpec {
@@ -12,7 +12,7 @@ fn with_short_hook() -> GroupSpec {
 
 #[test]
 fn a_zone_rebalance_waits_for_the_task() {
-    for kind in [WorkerKind::Reporting, WorkerKind::Signalled] {
+    for kind in [WorkerKind::Reporting, WorkerKind::StopSignal] {
         let mut case = Case::of(
             GroupSpec {
                 min: 1,
@@ -109,10 +109,14 @@ fn an_instance_with_no_agent_is_held_until_max_drain_and_says_why() {
 #[test]
 fn the_sweep_finds_a_termination_whose_notification_was_lost() {
     let mut case = Case::new();
-    case.set_odds(Trouble::NotificationLost, 1.0);
+    case.set_odds(FaultKind::NotificationLost, 1.0);
     let idle = case.start(1).remove(0);
     // The scaler would otherwise find it first.
-    case.disrupt(Disruption::of(&[Call::TakeLease], Trouble::Failed, mins(3)));
+    case.disrupt(Disruption::of(
+        &[Call::TakeLease],
+        FaultKind::Failed,
+        mins(3),
+    ));
     case.evict(&idle);
     case.within(mins(3), "it goes", |case| !case.lives(&idle));
 }

@@ -3,23 +3,23 @@
 use crate::case::*;
 use fleet::{OrderKind, Verdict};
 use simulator::cloud::{Call, GroupSpec, State};
-use simulator::faults::{Disruption, Trouble, WorkerKind, WorkerSpec};
+use simulator::world::{Disruption, FaultKind, WorkerKind, WorkerSpec};
 
 const TABLE_READS: [Call; 3] = [Call::Item, Call::Items, Call::WorkerItem];
 
 #[test]
 fn without_a_scaler_a_pause_lapses_and_a_leave_does_not() {
-    for kind in [WorkerKind::Reporting, WorkerKind::Signalled] {
+    for kind in [WorkerKind::Reporting, WorkerKind::StopSignal] {
         let mut case = Case::of(group(), of_kind(kind));
         let workers = case.start(2);
-        case.set_odds(Trouble::InvocationMissed, 1.0);
+        case.set_odds(FaultKind::InvocationMissed, 1.0);
         case.crash_scaler();
         case.order(&workers[0], OrderKind::Pause);
         case.order(&workers[1], OrderKind::Leave);
         case.run_for(TICKS);
         assert_eq!(case.taking_work(), 0);
 
-        case.disrupt(Disruption::of(&TABLE_READS, Trouble::Failed, mins(60)));
+        case.disrupt(Disruption::of(&TABLE_READS, FaultKind::Failed, mins(60)));
         case.run_for(mins(30));
         assert!(case.takes_work(&workers[0]) && !case.takes_work(&workers[1]));
     }
@@ -27,13 +27,13 @@ fn without_a_scaler_a_pause_lapses_and_a_leave_does_not() {
 
 #[test]
 fn a_sealed_worker_stays_closed_through_a_reboot_with_the_table_down() {
-    for kind in [WorkerKind::Reporting, WorkerKind::Signalled] {
+    for kind in [WorkerKind::Reporting, WorkerKind::StopSignal] {
         let mut case = Case::of(group(), of_kind(kind));
         let worker = case.start(1).remove(0);
         case.within(WINDS_DOWN, "it seals", |case| {
             case.item(&worker).seal.is_some()
         });
-        case.disrupt(Disruption::of(&TABLE_READS, Trouble::Failed, mins(10)));
+        case.disrupt(Disruption::of(&TABLE_READS, FaultKind::Failed, mins(10)));
         case.reboot(&worker, mins(1));
         case.restart_worker(&worker);
         let task = case.send(QUEUE, mins(5));
@@ -48,9 +48,9 @@ fn a_sealed_worker_stays_closed_through_a_reboot_with_the_table_down() {
 fn a_seal_that_arrives_after_the_order_was_taken_back_is_refused() {
     let mut case = Case::new();
     let worker = case.start(1).remove(0);
-    case.set_odds(Trouble::InvocationMissed, 1.0);
+    case.set_odds(FaultKind::InvocationMissed, 1.0);
     case.crash_scaler();
-    case.disrupt(Disruption::of(&[Call::Seal], Trouble::Stall, mins(1)));
+    case.disrupt(Disruption::of(&[Call::Seal], FaultKind::Stall, mins(1)));
     case.order(&worker, OrderKind::Leave);
     case.run_for(secs(22));
     case.order(&worker, OrderKind::Open);
@@ -65,7 +65,7 @@ fn an_order_that_arrives_after_the_seal_is_refused() {
     let mut case = Case::new();
     let worker = case.start(1).remove(0);
     case.reconfigure(GROUP, |spec| spec.min = 1);
-    case.disrupt(Disruption::of(&[Call::Order], Trouble::Stall, mins(1)));
+    case.disrupt(Disruption::of(&[Call::Order], FaultKind::Stall, mins(1)));
     case.order(&worker, OrderKind::Leave);
     case.run_for(mins(1));
     assert!(case.is_leaving(&worker), "a sealed worker was reopened");
@@ -77,7 +77,7 @@ fn a_worker_works_on_through_a_table_outage_and_an_agent_restart() {
     let mut case = Case::new();
     let (_, worker) = case.run_task(mins(40));
     let table = [Call::Item, Call::Items, Call::Report, Call::TakeLease];
-    case.disrupt(Disruption::of(&table, Trouble::Failed, mins(20)));
+    case.disrupt(Disruption::of(&table, FaultKind::Failed, mins(20)));
     case.stop_agent(&worker, mins(2));
     case.throughout(mins(30), "it takes work", |case| case.takes_work(&worker));
     case.finishes_and_empties();
@@ -87,22 +87,22 @@ fn a_worker_works_on_through_a_table_outage_and_an_agent_restart() {
 fn heartbeats_go_on_through_a_table_outage() {
     let mut case = Case::new();
     let (_, worker) = case.run_task(mins(90));
-    case.disrupt(Disruption::of(&TABLE_READS, Trouble::Failed, mins(100)));
+    case.disrupt(Disruption::of(&TABLE_READS, FaultKind::Failed, mins(100)));
     case.evict(&worker);
     case.finishes_and_empties();
 }
 
 #[test]
 fn a_lost_stop_signal_is_sent_again() {
-    let mut case = Case::of(group(), of_kind(WorkerKind::Signalled));
+    let mut case = Case::of(group(), of_kind(WorkerKind::StopSignal));
     let worker = case.start(1).remove(0);
-    case.set_odds(Trouble::SignalLost, 1.0);
+    case.set_odds(FaultKind::SignalLost, 1.0);
     case.within(WINDS_DOWN, "it is told to leave", |case| {
         case.is_leaving(&worker)
     });
     case.run_for(TICKS);
     assert!(case.takes_work(&worker));
-    case.set_odds(Trouble::SignalLost, 0.0);
+    case.set_odds(FaultKind::SignalLost, 0.0);
     case.within(mins(1), "it goes", |case| !case.lives(&worker));
 }
 
@@ -110,16 +110,16 @@ fn a_lost_stop_signal_is_sent_again() {
 fn a_lost_stop_signal_is_sent_again_even_if_the_order_is_taken_back() {
     let mut case = Case::of(
         GroupSpec { min: 1, ..group() },
-        of_kind(WorkerKind::Signalled),
+        of_kind(WorkerKind::StopSignal),
     );
     case.run_for(mins(3));
     let worker = case.in_state(State::InService).remove(0);
-    case.set_odds(Trouble::SignalLost, 1.0);
+    case.set_odds(FaultKind::SignalLost, 1.0);
     case.order(&worker, OrderKind::Leave);
     case.run_for(TICKS);
     case.order(&worker, OrderKind::Open);
     case.run_for(TICKS);
-    case.set_odds(Trouble::SignalLost, 0.0);
+    case.set_odds(FaultKind::SignalLost, 0.0);
     case.reconfigure(GROUP, |spec| spec.min = 0);
     case.empties();
 }

@@ -2,7 +2,7 @@ use crate::case::*;
 use fleet::ports::Desired;
 use fleet::{Change, Reason};
 use simulator::cloud::{Call, GroupSpec, Happening, State};
-use simulator::faults::{Disruption, Record, STACK, Trouble, WorkerKind, WorkerSpec, World};
+use simulator::world::{Disruption, FaultKind, Record, STACK, WorkerKind, WorkerSpec, World};
 
 #[test]
 fn a_hundred_fleets_are_each_sized_to_their_own_work() {
@@ -16,7 +16,7 @@ fn a_hundred_fleets_are_each_sized_to_their_own_work() {
             world.send(&name(n), mins(10));
         }
     }
-    world.set_odds(Trouble::Throttled, 0.05);
+    world.set_odds(FaultKind::Throttled, 0.05);
     let desired = |world: &World, n| world.group(&name(n), |group| group.desired() as usize);
     world.run_for(mins(3));
     for n in 0..100 {
@@ -39,7 +39,7 @@ fn a_hundred_fleets_are_each_sized_to_their_own_work() {
 fn a_fleet_serves_the_sum_of_its_queues() {
     for kind in [
         WorkerKind::Reporting,
-        WorkerKind::Signalled,
+        WorkerKind::StopSignal,
         WorkerKind::Plain,
     ] {
         let mut case = Case::of(group().tagged("penstock:queues", "a b c"), of_kind(kind));
@@ -60,7 +60,7 @@ fn one_unreadable_queue_does_not_starve_the_others() {
     );
     case.disrupt(Disruption {
         only: Some("lost".to_owned()),
-        ..Disruption::of(&[Call::Counts], Trouble::Failed, mins(60))
+        ..Disruption::of(&[Call::Counts], FaultKind::Failed, mins(60))
     });
     case.run_task(mins(1));
     assert!(case.notes(|note| *note == Reason::QueueUnread));
@@ -112,7 +112,7 @@ fn capacity_that_a_person_adds_stays_for_a_while() {
 fn a_protected_instance_is_never_chosen() {
     for kind in [
         WorkerKind::Reporting,
-        WorkerKind::Signalled,
+        WorkerKind::StopSignal,
         WorkerKind::Plain,
     ] {
         let mut case = Case::of(group(), of_kind(kind));
@@ -181,9 +181,13 @@ fn a_bad_tag_leaves_no_worker_closed_and_paid_for() {
 #[test]
 fn a_scaler_that_was_held_up_does_not_act_on_its_old_listing() {
     let mut case = Case::new();
-    case.set_odds(Trouble::InvocationMissed, 1.0);
+    case.set_odds(FaultKind::InvocationMissed, 1.0);
     case.send(QUEUE, mins(1));
-    case.disrupt(Disruption::of(&[Call::TakeLease], Trouble::Stall, secs(5)));
+    case.disrupt(Disruption::of(
+        &[Call::TakeLease],
+        FaultKind::Stall,
+        secs(5),
+    ));
     case.invoke_scaler(secs(0));
     case.step();
     case.tag("penstock:mode", "off");

@@ -1,12 +1,12 @@
 use crate::case::*;
 use simulator::cloud::State;
-use simulator::faults::{WorkerKind, WorkerSpec};
+use simulator::world::{WorkerKind, WorkerSpec};
 
 #[test]
 fn a_long_task_keeps_its_worker_though_load_is_near_zero() {
     for kind in [
         WorkerKind::Reporting,
-        WorkerKind::Signalled,
+        WorkerKind::StopSignal,
         WorkerKind::Plain,
     ] {
         let mut case = Case::of(group(), of_kind(kind));
@@ -59,7 +59,7 @@ fn a_task_that_slips_into_an_open_receive_runs_once() {
 
 #[test]
 fn an_early_acknowledgement_does_not_hide_a_task() {
-    for kind in [WorkerKind::Reporting, WorkerKind::Signalled] {
+    for kind in [WorkerKind::Reporting, WorkerKind::StopSignal] {
         let workers = WorkerSpec {
             acknowledges_early: true,
             ..of_kind(kind)
@@ -99,7 +99,7 @@ fn a_plain_fleet_holds_an_outside_termination_until_it_is_quiet() {
 fn work_that_comes_and_goes_between_looks_is_still_work() {
     for kind in [
         WorkerKind::Reporting,
-        WorkerKind::Signalled,
+        WorkerKind::StopSignal,
         WorkerKind::Plain,
     ] {
         let mut case = Case::of(group(), of_kind(kind));

@@ -1,7 +1,7 @@
 use crate::case::*;
 use fleet::{Change, InstanceId, OrderKind};
 use simulator::cloud::{Call, GroupSpec, Happening, State};
-use simulator::faults::{Disruption, STACK, Trouble, WorkerSpec};
+use simulator::world::{Disruption, FaultKind, STACK, WorkerSpec};
 
 #[test]
 fn thinly_spread_work_is_packed_onto_the_fullest_workers() {
@@ -110,10 +110,10 @@ fn two_of_five_sealed(hold_back: Disruption) -> (Case, Vec<InstanceId>) {
 fn a_lost_reply_and_a_second_scaler_lower_capacity_once_for_each_worker() {
     let (mut case, idle) = two_of_five_sealed(Disruption {
         times: 1,
-        ..Disruption::of(&[Call::Terminate], Trouble::ReplyLost, mins(10))
+        ..Disruption::of(&[Call::Terminate], FaultKind::ReplyLost, mins(10))
     });
-    case.set_odds(Trouble::TwoScalers, 1.0);
-    case.set_odds(Trouble::StaleGroup, 0.9);
+    case.set_odds(FaultKind::TwoScalers, 1.0);
+    case.set_odds(FaultKind::StaleGroup, 0.9);
     case.invoke_scaler(secs(0));
     case.throughout(mins(10), "three stay", |case| case.desired() >= 3);
 
@@ -128,11 +128,15 @@ fn a_lost_reply_and_a_second_scaler_lower_capacity_once_for_each_worker() {
 #[test]
 fn a_minimum_raised_just_before_the_release_leaves_working_workers() {
     let (mut case, idle) =
-        two_of_five_sealed(Disruption::of(&[Call::Claim], Trouble::Failed, mins(1)));
+        two_of_five_sealed(Disruption::of(&[Call::Claim], FaultKind::Failed, mins(1)));
     case.within(mins(1), "both are sealed", |case| {
         idle.iter().all(|id| case.item(id).seal.is_some())
     });
-    case.disrupt(Disruption::of(&[Call::Terminate], Trouble::Stall, mins(2)));
+    case.disrupt(Disruption::of(
+        &[Call::Terminate],
+        FaultKind::Stall,
+        mins(2),
+    ));
     case.within(mins(2), "both are claimed", |case| {
         idle.iter().all(|id| case.item(id).claim.is_some())
     });
@@ -153,7 +157,7 @@ fn a_minimum_raised_just_before_the_release_leaves_working_workers() {
 fn a_throttled_termination_is_retried_with_backoff_across_a_restart() {
     let (mut case, idle) = two_of_five_sealed(Disruption::of(
         &[Call::Terminate],
-        Trouble::Throttled,
+        FaultKind::Throttled,
         mins(3),
     ));
     case.run_for(secs(95));
@@ -182,7 +186,7 @@ fn failed_reads_of_a_queue_shrink_nothing_and_stop_no_other_fleet() {
     case.start(5);
     case.disrupt(Disruption {
         only: Some(QUEUE.to_owned()),
-        ..Disruption::of(&[Call::Counts], Trouble::Failed, WINDS_DOWN)
+        ..Disruption::of(&[Call::Counts], FaultKind::Failed, WINDS_DOWN)
     });
     let theirs = case.send("theirs", mins(1));
     case.throughout(WINDS_DOWN - LOOK, "five take work", |case| {

@@ -12,6 +12,8 @@ pub struct Machine {
     pub state: State,
     /// The units of capacity that it counts for.
     pub weight: u32,
+    /// Its zone, counted from 0.
+    pub zone: usize,
     /// Whether it is protected from scale-in.
     pub protected: bool,
     /// When it moves on by itself, unless that is up to a hook.

@@ -3,6 +3,7 @@
 mod machine;
 mod requests;
 mod spec;
+mod zones;
 
 pub use machine::{Ending, Event, Happening, Machine, Refusal, State};
 pub use spec::{GroupSpec, HookResult, HookSpec, Repeat};
@@ -27,6 +28,7 @@ pub struct ScalingGroup {
     launch_failure: Option<String>,
     reconcile_at: Option<Time>,
     next_due: Option<Time>,
+    uneven_since: Option<Time>,
     victims: fastrand::Rng,
     events: Vec<Event>,
 }
@@ -45,6 +47,7 @@ impl ScalingGroup {
             launch_failure: None,
             reconcile_at: None,
             next_due: None,
+            uneven_since: None,
             victims: fastrand::Rng::with_seed(first_id),
             events: Vec::new(),
         };
@@ -69,7 +72,7 @@ impl ScalingGroup {
 
     /// One of its instances, or of its warm pool's.
     pub fn machine(&self, id: &InstanceId) -> Option<&Machine> {
-        self.machines.iter().find(|machine| machine.id == *id)
+        Some(&self.machines[self.find(id)?])
     }
 
     /// Why the latest launch failed, if it did.
@@ -84,7 +87,7 @@ impl ScalingGroup {
             id: machine.id.clone(),
             state: machine.state.lifecycle(),
             weight: machine.weight,
-            zone: 0,
+            zone: machine.zone,
             protected: machine.protected,
         }));
         Group {
@@ -93,7 +96,7 @@ impl ScalingGroup {
             max: self.spec.max,
             desired: self.desired,
             instances,
-            zones: Vec::new(),
+            zones: self.spec.zone_names(),
             tags: self.spec.tags.clone(),
             suspended: self.spec.suspended.clone(),
             capacity_type: self.spec.capacity_type.clone(),
@@ -182,32 +185,20 @@ impl ScalingGroup {
     }
 
     fn reconcile(&mut self) {
-        // An instance that is launched ahead of the one it replaces is not a surplus.
-        let counted = (self.machines.iter())
-            .filter(|machine| machine.state.is_counted())
-            .filter(|machine| {
-                let old = machine.replaces.as_ref().and_then(|old| self.machine(old));
-                old.is_none_or(|old| !old.state.is_counted())
-            });
-        let mut counted: u32 = counted.map(|machine| machine.weight).sum();
-        while counted < self.desired
-            && let Some(launched) = self.launch()
+        let mut sizes = self.zone_sizes();
+        let counted = |sizes: &[u32]| sizes.iter().sum::<u32>();
+        while counted(&sizes) < self.desired
+            && let Some(place) = self.launch(zones::emptiest(&sizes))
         {
-            counted += self.machines[launched].weight;
+            sizes[self.machines[place].zone] += self.machines[place].weight;
         }
-        while counted > self.desired {
-            let surplus = counted - self.desired;
-            let candidates: Vec<_> = (0..self.machines.len())
-                .filter(|&place| {
-                    self.may_be_chosen(place) && self.machines[place].weight <= surplus
-                })
-                .collect();
-            let Some(victim) = self.victims.choice(candidates) else {
-                break;
-            };
-            counted -= self.machines[victim].weight;
-            self.begin_termination(victim);
+        while let Some(surplus @ 1..) = counted(&sizes).checked_sub(self.desired)
+            && let Some(place) = self.pick_victim(&sizes, surplus)
+        {
+            sizes[self.machines[place].zone] -= self.machines[place].weight;
+            self.begin_termination(place);
         }
+        self.rebalance(&sizes);
     }
 
     fn may_be_chosen(&self, place: usize) -> bool {
@@ -215,7 +206,13 @@ impl ScalingGroup {
         machine.state == State::InService && !machine.protected && !self.spec.suspends("Terminate")
     }
 
-    fn launch(&mut self) -> Option<usize> {
+    fn launch_in_place_of(&mut self, old: InstanceId, zone: usize) {
+        if let Some(launched) = self.launch(zone) {
+            self.machines[launched].replaces = Some(old);
+        }
+    }
+
+    fn launch(&mut self, zone: usize) -> Option<usize> {
         if self.spec.suspends("Launch") {
             return None;
         }
@@ -226,6 +223,7 @@ impl ScalingGroup {
         }
         let warmed = (self.machines.iter()).position(|machine| machine.state == State::Warmed);
         let place = warmed.unwrap_or_else(|| self.create());
+        self.machines[place].zone = zone;
         self.enter(place, State::Pending, self.spec.boot);
         self.announce(place, Happening::Launched);
         Some(place)
@@ -240,6 +238,7 @@ impl ScalingGroup {
             id: id.as_str().into(),
             state: State::Warmed,
             weight: turn.map_or(1, |turn| weights[turn]),
+            zone: 0,
             protected: false,
             due: None,
             holds: Vec::new(),
@@ -321,8 +320,15 @@ impl ScalingGroup {
         });
     }
 
+    /// Ids count up, so the machines are in their order.
+    fn find(&self, id: &InstanceId) -> Option<usize> {
+        (self.machines.binary_search_by(|machine| machine.id.cmp(id))).ok()
+    }
+
     fn place_of(&self, id: &InstanceId) -> Result<usize, Refusal> {
-        let listed = |machine: &Machine| machine.id == *id && machine.state != State::Warmed;
-        (self.machines.iter().position(listed)).ok_or_else(|| Refusal::NoInstance(id.clone()))
+        let listed = self
+            .find(id)
+            .filter(|&place| self.machines[place].state != State::Warmed);
+        listed.ok_or_else(|| Refusal::NoInstance(id.clone()))
     }
 }

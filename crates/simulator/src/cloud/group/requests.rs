@@ -3,6 +3,7 @@
 use super::{Ending, GroupSpec, Happening, HookResult, Refusal, Repeat, ScalingGroup, State};
 use fleet::InstanceId;
 use fleet::ports::Desired;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 /// How long the group takes to notice an instance that EC2 has ended.
@@ -109,15 +110,22 @@ impl ScalingGroup {
         self.set_desired(asked)
     }
 
-    /// Launches an instance, and terminates this one once that is in service, as a zone
+    /// Launches an instance, and terminates this one once that is in service, as a
     /// rebalance does. The group may pass its maximum meanwhile.
     pub fn replace(&mut self, id: &InstanceId) -> Result<(), Refusal> {
-        self.place_in(id, &[State::InService])?;
-        if let Some(launched) = self.launch() {
-            self.machines[launched].replaces = Some(id.clone());
-        }
+        let place = self.place_in(id, &[State::InService])?;
+        self.launch_in_place_of(id.clone(), self.machines[place].zone);
         self.react();
         Ok(())
+    }
+
+    /// `DetachInstances`, from any state. The desired capacity falls by what they counted for.
+    pub fn detach(&mut self, ids: &[InstanceId]) {
+        let counted = |group: &Self| group.zone_sizes().iter().sum::<u32>();
+        let (before, ids) = (counted(self), BTreeSet::from_iter(ids));
+        self.machines.retain(|machine| !ids.contains(&machine.id));
+        self.desired = self.desired.saturating_sub(before - counted(self));
+        self.react();
     }
 
     /// Ends an instance at once, as a spot reclaim or EC2's `TerminateInstances` does. The group

@@ -19,7 +19,9 @@ pub struct GroupSpec {
     pub hooks: Vec<HookSpec>,
     /// The weights of the instances that it launches, in turn. Empty means 1.
     pub weights: Vec<u32>,
-    /// The names of its suspended processes. `Launch` and `Terminate` have an effect.
+    /// How many Availability Zones it spans. 0 means 1.
+    pub zones: usize,
+    /// The names of its suspended processes. `Launch`, `Terminate` and `AZRebalance` have an effect.
     pub suspended: Vec<String>,
     /// Its `DesiredCapacityType`.
     pub capacity_type: Option<String>,
@@ -63,6 +65,12 @@ impl GroupSpec {
     pub fn tagged(mut self, key: &str, value: impl ToString) -> Self {
         self.tags.insert(key.to_owned(), value.to_string());
         self
+    }
+
+    /// The names of its zones.
+    pub fn zone_names(&self) -> Vec<String> {
+        let letters = ('a'..='z').take(self.zones.max(1));
+        letters.map(|letter| format!("us-east-1{letter}")).collect()
     }
 
     pub(super) fn suspends(&self, process: &str) -> bool {

@@ -1,8 +1,7 @@
 //! The faults that come from outside: from AWS, from people, and from the machines.
 
-use super::host::NEVER;
-use super::{Disruption, Trouble, WorkerKind, World};
 use crate::cloud::{Call, GroupSpec, HookResult, ScalingGroup, State};
+use crate::world::{Disruption, FaultKind, NEVER, WorkerKind, World};
 use fleet::ports::{Desired, Table};
 use fleet::{InstanceId, Memory, Notice};
 use futures::FutureExt;
@@ -17,58 +16,58 @@ const INSTANCE_SKEW_S: i64 = 300;
 /// Outages are kept apart, since one that outlasts the hook's timeout is beyond the guarantee.
 const BETWEEN_OUTAGES: Duration = Duration::from_mins(10);
 
-/// Rolls for every mishap.
-pub(super) fn befall(world: &mut World, group: &'static str) {
-    for trouble in (Trouble::ALL.into_iter()).skip_while(|trouble| *trouble != Trouble::Outage) {
-        if !world.scene.threatens(trouble) {
+/// Rolls for each of them.
+pub(super) fn inject(world: &mut World, group: &'static str) {
+    for kind in (FaultKind::ALL.into_iter()).skip_while(|kind| *kind != FaultKind::Outage) {
+        if !world.shared.dice.threatens(kind) {
             continue;
         }
         let machines = world.group(group, |group| {
             let listed = group.listed().map(|machine| machine.id.clone());
             listed.filter(|id| world.lives(id)).collect::<Vec<_>>()
         });
-        let victim = world.scene.draw(|rng| rng.choice(machines));
-        if strike_fleet(world, group, trouble) {
-            world.scene.tell(format_args!("{}", trouble.text()));
-        } else if let Some(id) = victim.filter(|id| strike_instance(world, group, id, trouble)) {
-            world.scene.tell(format_args!("{id}: {}", trouble.text()));
+        let victim = world.shared.dice.draw(|rng| rng.choice(machines));
+        if strike_fleet(world, group, kind) {
+            world.shared.tell(format_args!("{}", kind.text()));
+        } else if let Some(id) = victim.filter(|id| strike_instance(world, group, id, kind)) {
+            world.shared.tell(format_args!("{id}: {}", kind.text()));
         } else {
             continue;
         }
-        world.scene.tally.borrow_mut().add_one(trouble);
+        world.shared.dice.tally.borrow_mut().add_one(kind);
     }
 }
 
 /// Whether this is a fault of a whole fleet, and it struck.
-fn strike_fleet(world: &mut World, group: &'static str, trouble: Trouble) -> bool {
-    let mut rng = world.scene.draw(fastrand::Rng::fork);
-    match trouble {
-        Trouble::Outage => return outage(world, &mut rng),
-        Trouble::InstanceRefresh => refresh(world, group),
-        Trouble::CapacityByHand => world.group(group, |group| {
+fn strike_fleet(world: &mut World, group: &'static str, kind: FaultKind) -> bool {
+    let mut rng = world.shared.dice.draw(fastrand::Rng::fork);
+    match kind {
+        FaultKind::Outage => return outage(world, &mut rng),
+        FaultKind::InstanceRefresh => refresh(world, group),
+        FaultKind::CapacityByHand => world.group(group, |group| {
             _ = group.set_desired(rng.u32(group.spec().min..=group.spec().max));
         }),
-        Trouble::BoundsChanged => world.reconfigure(group, |spec| {
+        FaultKind::BoundsChanged => world.reconfigure(group, |spec| {
             spec.min = rng.u32(..4);
             spec.max = spec.min + rng.u32(..8);
         }),
-        Trouble::ModeChanged => {
+        FaultKind::ModeChanged => {
             let mode = if rng.bool() { "off" } else { "dry-run" };
             tag_for_a_while(world, group, "penstock:mode", mode);
         }
-        Trouble::BadTag => tag_for_a_while(world, group, "penstock:wait-price", "dear"),
-        Trouble::Suspension => {
+        FaultKind::BadTag => tag_for_a_while(world, group, "penstock:wait-price", "dear"),
+        FaultKind::Suspension => {
             let process = if rng.bool() { "Launch" } else { "Terminate" };
             let suspend = |spec: &mut GroupSpec| spec.suspended.push(process.to_owned());
             for_a_while(world, group, suspend, |spec| spec.suspended.clear());
         }
-        Trouble::LaunchesFail => {
+        FaultKind::LaunchesFail => {
             let reason = "We currently do not have sufficient capacity";
             let fail = |spec: &mut GroupSpec| spec.launches_fail = Some(reason.to_owned());
             for_a_while(world, group, fail, |spec| spec.launches_fail = None);
         }
-        Trouble::WarmPool => return warm(world, group, &mut rng),
-        Trouble::MemoryLost => {
+        FaultKind::WarmPool => return warm(world, group, &mut rng),
+        FaultKind::MemoryLost => {
             let blank = Memory::default();
             world.cloud().save_memory(group, &blank).now_or_never();
         }
@@ -78,27 +77,32 @@ fn strike_fleet(world: &mut World, group: &'static str, trouble: Trouble) -> boo
 }
 
 /// Whether this is a fault of one instance, and it struck.
-fn strike_instance(world: &mut World, group: &str, id: &InstanceId, trouble: Trouble) -> bool {
-    let scene = world.scene.clone();
-    let host = world.hosts[id].borrow();
-    let (has_agent, has_worker) = (host.spec.kind != WorkerKind::Plain, host.process.is_some());
-    drop(host);
-    match trouble {
-        Trouble::InstanceSkew => {
-            let skew = scene.draw(|rng| rng.i64(-INSTANCE_SKEW_S..=INSTANCE_SKEW_S));
-            world.hosts[id].borrow().skew.set(skew);
+fn strike_instance(world: &mut World, group: &str, id: &InstanceId, kind: FaultKind) -> bool {
+    let shared = world.shared.clone();
+    let has_agent = world
+        .host(id)
+        .is_some_and(|host| host.spec.kind != WorkerKind::Plain);
+    let has_worker = world.host(id).is_some_and(|host| host.has_worker());
+    match kind {
+        FaultKind::InstanceSkew => {
+            let skew = shared
+                .dice
+                .draw(|rng| rng.i64(-INSTANCE_SKEW_S..=INSTANCE_SKEW_S));
+            world.on_host(id, |host, _| host.skew.set(skew));
         }
-        Trouble::AgentRestart if has_agent => world.stop_agent(id, scene.span(1..=900)),
-        Trouble::AgentDeath if has_agent => world.stop_agent(id, NEVER.since(scene.now())),
-        Trouble::WorkerRestart => world.restart_worker(id),
-        Trouble::WorkerCrash if has_worker => world.crash_worker(id),
-        Trouble::WorkerFreeze if has_worker => world.freeze_worker(id, scene.span(10..=5400)),
-        Trouble::Reboot => world.reboot(id, scene.span(30..=300)),
-        Trouble::SpotReclaim => world.reclaim(id),
+        FaultKind::AgentRestart if has_agent => world.stop_agent(id, shared.dice.span(1..=900)),
+        FaultKind::AgentDeath if has_agent => world.stop_agent(id, NEVER.since(shared.now())),
+        FaultKind::WorkerRestart => world.restart_worker(id),
+        FaultKind::WorkerCrash if has_worker => world.crash_worker(id),
+        FaultKind::WorkerFreeze if has_worker => {
+            world.freeze_worker(id, shared.dice.span(10..=5400))
+        }
+        FaultKind::Reboot => world.reboot(id, shared.dice.span(30..=300)),
+        FaultKind::SpotReclaim => world.reclaim(id),
         _ => {
-            let struck = world.group(group, |group| strike_member(group, id, trouble));
-            if struck && trouble == Trouble::OtherHookAbandons {
-                scene.referee.borrow_mut().abandoned_by_another(id);
+            let struck = world.group(group, |group| strike_member(group, id, kind));
+            if struck && kind == FaultKind::OtherHookAbandons {
+                shared.referee.borrow_mut().abandoned_by_another(id);
             }
             return struck;
         }
@@ -106,26 +110,26 @@ fn strike_instance(world: &mut World, group: &str, id: &InstanceId, trouble: Tro
     true
 }
 
-fn strike_member(group: &mut ScalingGroup, id: &InstanceId, trouble: Trouble) -> bool {
+fn strike_member(group: &mut ScalingGroup, id: &InstanceId, kind: FaultKind) -> bool {
     let Some((state, protected)) = (group.machine(id)).map(|it| (it.state, it.protected)) else {
         return false;
     };
-    let request = match trouble {
-        Trouble::Eviction if state == State::InService => group.terminate(id, Desired::Keep),
-        Trouble::ZoneRebalance => group.replace(id),
-        Trouble::Ec2Termination => group.kill(id),
-        Trouble::Protection => group.protect(id, !protected),
-        Trouble::Standby if state == State::Standby => group.exit_standby(id),
-        Trouble::Standby => (group.enter_standby(id, Desired::Decrement))
+    let request = match kind {
+        FaultKind::Eviction if state == State::InService => group.terminate(id, Desired::Keep),
+        FaultKind::Rebalance => group.replace(id),
+        FaultKind::Ec2Termination => group.kill(id),
+        FaultKind::Protection => group.protect(id, !protected),
+        FaultKind::Standby if state == State::Standby => group.exit_standby(id),
+        FaultKind::Standby => (group.enter_standby(id, Desired::Decrement))
             .or_else(|_| group.enter_standby(id, Desired::Keep)),
-        Trouble::OtherHookAbandons => group.complete(id, OTHER_HOOK, HookResult::Abandon),
+        FaultKind::OtherHookAbandons => group.complete(id, OTHER_HOOK, HookResult::Abandon),
         _ => return false,
     };
     request.is_ok()
 }
 
 fn outage(world: &World, rng: &mut fastrand::Rng) -> bool {
-    if world.now() < world.scene.network.borrow().disrupted_until + BETWEEN_OUTAGES {
+    if world.now() < world.shared.network.borrow().disrupted_until + BETWEEN_OUTAGES {
         return false;
     }
     let service = ["autoscaling", "dynamodb", "sqs", "cloudwatch"][rng.usize(..4)];
@@ -134,28 +138,32 @@ fn outage(world: &World, rng: &mut fastrand::Rng) -> bool {
         .filter(|it| it.action().starts_with(service))
         .collect();
     let lasts = Duration::from_secs(rng.u64(60..=600));
-    world.disrupt(Disruption::of(&calls, Trouble::Failed, lasts));
+    world.disrupt(Disruption::of(&calls, FaultKind::Failed, lasts));
     true
 }
 
 /// Replaces every instance, one each minute.
 fn refresh(world: &mut World, group: &'static str) {
-    let ids: Vec<_> = world.hosts.keys().cloned().collect();
+    let ids: Vec<_> = world.living.keys().cloned().collect();
     for (id, turn) in ids.into_iter().zip(0..) {
         world.after(Duration::from_mins(turn), move |world| {
-            world.group(group, |group| strike_member(group, &id, Trouble::Eviction));
+            world.group(group, |group| {
+                strike_member(group, &id, FaultKind::Eviction)
+            });
         });
     }
 }
 
 /// Adds an instance to the warm pool, which may stop it once it has booted.
 fn warm(world: &mut World, group: &'static str, rng: &mut fastrand::Rng) -> bool {
-    let pooled = world.hosts.values();
-    let pooled = pooled.filter(|host| host.borrow().notice == Some(Notice::WarmPool));
+    let pooled = world.living.keys().filter_map(|id| world.host(id));
+    let pooled = pooled
+        .filter(|host| host.notice == Some(Notice::WarmPool))
+        .count();
     let plain = world.group(group, |group| {
         group.spec().tags["penstock:workers"] == "plain"
     });
-    if plain || pooled.count() >= 3 {
+    if plain || pooled >= 3 {
         return false;
     }
     let id = world.group(group, ScalingGroup::warm);
@@ -182,7 +190,7 @@ fn for_a_while(
     undo: impl FnOnce(&mut GroupSpec) + 'static,
 ) {
     world.reconfigure(group, change);
-    world.after(world.scene.span(60..=1800), move |world| {
+    world.after(world.shared.dice.span(60..=1800), move |world| {
         world.reconfigure(group, undo);
     });
 }

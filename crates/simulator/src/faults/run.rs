@@ -1,15 +1,16 @@
 //! A whole run drawn from one seed: a fleet, its work, two hours of faults, and then calm.
 
-use super::mishaps::{self, OTHER_HOOK};
-use super::scene::START;
-use super::{Losses, Record, STACK, Tally, Trouble, Violation, WorkerKind, WorkerSpec, World};
+use super::inject::{OTHER_HOOK, inject};
 use crate::cloud::{GroupSpec, HookSpec, Repeat, State};
+use crate::world::{
+    FaultKind, Losses, Record, STACK, START, Tally, Violation, WorkerKind, WorkerSpec, World,
+};
 use fastrand::Rng;
 use fleet::ports::Desired;
 use std::time::Duration;
 
 const GROUP: &str = "workers";
-const STORM: Duration = Duration::from_hours(2);
+const FAULTS_LAST: Duration = Duration::from_hours(2);
 
 /// Time to wait out the slowest boot and then `max-drain`, and for one slot to work off a backlog.
 const SETTLES_WITHIN: Duration = Duration::from_hours(6);
@@ -19,7 +20,7 @@ const AT_REST_FOR: Duration = Duration::from_mins(12);
 
 /// What came of one seed.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Run {
+pub struct FaultRun {
     /// The promises that were broken.
     pub violations: Vec<Violation>,
     /// The faults that struck.
@@ -34,40 +35,42 @@ pub struct Run {
     pub story: Vec<String>,
 }
 
-/// Runs one seed. The same seed always gives the same run.
-pub fn storm(seed: u64, record: Record) -> Run {
-    let mut world = World::new(seed, record);
-    let mut rng = world.scene.draw(Rng::fork);
-    // Each seed leaves some kinds out, so that those that stop all progress do not hide the rest.
-    for trouble in Trouble::ALL {
-        let severity = [0.0, 0.1, 0.4, 1.0][rng.usize(..4)];
-        world.set_odds(trouble, trouble.worst_odds() * severity);
-    }
-    let workers = draw_workers(&mut rng);
-    let group = draw_group(&mut rng, workers);
-    world.scene.tell(format_args!("{group:?}\n{workers:?}"));
-    let max = group.max;
-    world.add_fleet(group, workers);
+impl FaultRun {
+    /// Runs one seed. The same seed always gives the same run.
+    pub fn of(seed: u64, record: Record) -> Self {
+        let mut world = World::new(seed, record);
+        let mut rng = world.shared.dice.draw(Rng::fork);
+        // Each seed leaves some kinds out, so that those that stop all progress do not hide the rest.
+        for kind in FaultKind::ALL {
+            let severity = [0.0, 0.1, 0.4, 1.0][rng.usize(..4)];
+            world.set_odds(kind, kind.worst_odds() * severity);
+        }
+        let workers = draw_workers(&mut rng);
+        let group = draw_group(&mut rng, workers);
+        world.shared.tell(format_args!("{group:?}\n{workers:?}"));
+        let max = group.max;
+        world.add_fleet(group, workers);
 
-    let work = Work::draw(&mut rng, workers.slots * max);
-    while world.now() < START + STORM {
-        work.send(&mut world, &mut rng);
-        mishaps::befall(&mut world, GROUP);
-        world.run_for(Duration::from_secs(10));
-    }
-    let unrest = calm(&mut world, max);
+        let work = Work::draw(&mut rng, workers.slots * max);
+        while world.now() < START + FAULTS_LAST {
+            work.send(&mut world, &mut rng);
+            inject(&mut world, GROUP);
+            world.run_for(Duration::from_secs(10));
+        }
+        let unrest = calm(&mut world, max);
 
-    let mut violations = world.violations();
-    let at = world.now();
-    violations.extend(unrest.map(|what| Violation::NeverSettled { at, what }));
-    let finished = world.tasks().iter().filter(|task| task.finished.is_some());
-    Run {
-        violations,
-        tally: world.scene.tally.take(),
-        losses: world.losses(),
-        finished: finished.count() as u64,
-        lasted: at.since(START),
-        story: world.scene.history.take().story,
+        let mut violations = world.violations();
+        let at = world.now();
+        violations.extend(unrest.map(|what| Violation::NeverSettled { at, what }));
+        let finished = world.tasks().iter().filter(|task| task.finished.is_some());
+        Self {
+            violations,
+            tally: world.shared.dice.tally.take(),
+            losses: world.losses(),
+            finished: finished.count() as u64,
+            lasted: at.since(START),
+            story: world.take_history().story,
+        }
     }
 }
 
@@ -75,13 +78,14 @@ fn draw_workers(rng: &mut Rng) -> WorkerSpec {
     WorkerSpec {
         kind: match rng.u8(..10) {
             0 => WorkerKind::Plain,
-            1..=3 => WorkerKind::Signalled,
+            1..=3 => WorkerKind::StopSignal,
             _ => WorkerKind::Reporting,
         },
         slots: [1, 2, 4, 8][rng.usize(..4)],
         acknowledges_early: rng.bool(),
         poll: Duration::from_secs([10, 20][rng.usize(..2)]),
         startup: Duration::from_secs(rng.u64(20..=240)),
+        ..WorkerSpec::default()
     }
 }
 
@@ -106,6 +110,7 @@ fn draw_group(rng: &mut Rng, workers: WorkerSpec) -> GroupSpec {
     (group.reaction, group.boot) = (seconds(20), seconds(60));
     (group.before_hooks, group.shutdown) = (seconds(20), seconds(60));
     group.repeat = [Repeat::Ignored, Repeat::Decrements, Repeat::Refused][rng.usize(..3)];
+    group.zones = rng.usize(1..=3);
     group.min = [0, 0, 1, 2][rng.usize(..4)];
     group.max = rng.u32(3..=10);
     group
@@ -149,13 +154,13 @@ impl Work {
 
 /// Ends the faults, and runs until the fleet is at rest. If it never is, says what is wrong.
 fn calm(world: &mut World, max: u32) -> Option<String> {
-    world.scene.tell(format_args!("the faults stop"));
-    for trouble in Trouble::ALL {
-        world.set_odds(trouble, 0.0);
+    world.shared.tell(format_args!("the faults stop"));
+    for kind in FaultKind::ALL {
+        world.set_odds(kind, 0.0);
     }
     world.reconfigure(GROUP, |spec| spec.max = max.max(spec.min));
-    for host in world.hosts.values() {
-        host.borrow().skew.set(0);
+    for id in Vec::from_iter(world.living.keys().cloned()) {
+        world.on_host(&id, |host, _| host.skew.set(0));
     }
     let mut restless_at = world.now();
     while world.now().since(restless_at) < AT_REST_FOR {
@@ -163,7 +168,7 @@ fn calm(world: &mut World, max: u32) -> Option<String> {
         world.run_for(Duration::from_secs(30));
         if let Some(what) = unrest(world) {
             restless_at = world.now();
-            if restless_at > START + STORM + SETTLES_WITHIN {
+            if restless_at > START + FAULTS_LAST + SETTLES_WITHIN {
                 return Some(what);
             }
         }
@@ -190,7 +195,7 @@ fn tidy_up(world: &World) {
 
 /// What keeps the fleet from being at rest, if anything.
 fn unrest(world: &World) -> Option<String> {
-    if !world.queues.iter().all(super::queue::Queue::is_empty) {
+    if !world.queues.iter().all(|queue| queue.is_empty()) {
         return Some("a queue still has messages".to_owned());
     }
     world.group(GROUP, |group| {

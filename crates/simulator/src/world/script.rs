@@ -1,11 +1,9 @@
 //! What a test can do to a world, and ask of it.
 
-use super::World;
+use super::queue::Message;
+use super::{Disruption, FaultKind, History, Image, Losses, Task, TaskId, Violation, World};
 use crate::cloud::{GroupSpec, MemoryCloud, ScalingGroup};
-use crate::faults::{
-    Disruption, History, Image, Losses, Task, TaskId, Trouble, Violation, functions,
-};
-use fleet::{InstanceId, Notice, Time};
+use fleet::{InstanceId, Notice, QueueCounts, Time};
 use std::cell::Ref;
 use std::time::Duration;
 
@@ -14,27 +12,52 @@ const SPOT_WARNING: Duration = Duration::from_mins(2);
 impl World {
     /// The true time.
     pub fn now(&self) -> Time {
-        self.scene.now()
+        self.shared.now()
     }
 
     /// The cloud, with no fault in the way.
     pub fn cloud(&self) -> &MemoryCloud {
-        &self.scene.cloud
+        &self.shared.cloud
     }
 
     /// What has happened, if it is being recorded.
     pub fn history(&self) -> Ref<'_, History> {
-        self.scene.history.borrow()
+        self.shared.history.borrow()
+    }
+
+    /// The same, which it then forgets.
+    pub fn take_history(&self) -> History {
+        self.shared.history.take()
+    }
+
+    /// The tasks that were on an instance when it was powered off.
+    pub fn killed(&self) -> u64 {
+        self.killed
+    }
+
+    /// The messages that are truly in a queue.
+    pub fn counts(&self, queue: &str) -> Option<QueueCounts> {
+        Some(
+            self.queues
+                .iter()
+                .find(|known| known.name == queue)?
+                .counts(),
+        )
+    }
+
+    /// The tasks that finished in the latest second.
+    pub fn just_finished(&self) -> impl Iterator<Item = TaskId> {
+        self.news.finished.iter().map(|run| run.message.task)
     }
 
     /// The promises that have been broken.
     pub fn violations(&self) -> Vec<Violation> {
-        self.scene.referee.borrow().violations.clone()
+        self.shared.referee.borrow().violations.clone()
     }
 
     /// The tasks that have died without a promise being broken.
     pub fn losses(&self) -> Losses {
-        self.scene.referee.borrow().losses
+        self.shared.referee.borrow().losses
     }
 
     /// Every task that has been sent.
@@ -49,22 +72,18 @@ impl World {
 
     /// Whether an instance is powered on, or in a warm pool.
     pub fn lives(&self, id: &InstanceId) -> bool {
-        self.hosts.contains_key(id)
+        self.living.contains_key(id)
     }
 
     /// Whether an instance's worker would take a task, given a free slot.
     pub fn takes_work(&self, id: &InstanceId) -> bool {
-        (self.hosts.get(id)).is_some_and(|host| host.borrow().takes_work(self.now()))
+        self.host(id)
+            .is_some_and(|host| host.takes_work(self.now()))
     }
 
     /// The tasks that are running on an instance.
     pub fn held(&self, id: &InstanceId) -> usize {
-        self.hosts.get(id).map_or(0, |host| host.borrow().held())
-    }
-
-    /// Lets this much time pass.
-    pub fn run_for(&mut self, span: Duration) {
-        (0..span.as_secs()).for_each(|_| self.step());
+        self.host(id).map_or(0, |host| host.held())
     }
 
     /// Sends a task of this length.
@@ -79,19 +98,27 @@ impl World {
             starts: Vec::new(),
             finished: None,
         });
+        let message = Message {
+            task: id,
+            sent: self.now(),
+            length_s: length.as_secs() as u32,
+        };
         let queue = self.queues.iter_mut().find(|known| known.name == queue);
-        queue.expect("a fleet has this queue").waiting.push_back(id);
+        queue
+            .expect("a fleet has this queue")
+            .waiting
+            .push_back(message);
         id
     }
 
     /// Reads or changes a group, as AWS or a person would.
     pub fn group<T>(&self, name: &str, act: impl FnOnce(&mut ScalingGroup) -> T) -> T {
-        self.scene.cloud.with_group(name, act)
+        self.shared.cloud.with_group(name, act)
     }
 
     /// Changes a group's bounds or tags.
     pub fn reconfigure(&self, name: &str, change: impl FnOnce(&mut GroupSpec)) {
-        self.scene.referee.borrow_mut().reconfigured_at = self.now();
+        self.shared.referee.borrow_mut().reconfigured_at = self.now();
         self.group(name, |group| group.update(change));
     }
 
@@ -100,43 +127,48 @@ impl World {
     /// # Panics
     /// If there is no such fleet.
     pub fn set_image(&mut self, group: &str, image: Image) {
-        let fleet = self.fleets.get_mut(group).expect("this fleet was added");
-        fleet.image = image;
+        let place = self.place_of(group);
+        self.fleets[place].image = image;
     }
 
     /// Sets a fault's chance at each opportunity. Those that need no opportunity, such as a
-    /// reboot, come only in a storm.
-    pub fn set_odds(&self, trouble: Trouble, odds: f64) {
-        self.scene.set_odds(trouble, odds);
+    /// reboot, come only in a seeded run.
+    pub fn set_odds(&self, kind: FaultKind, odds: f64) {
+        self.shared.dice.set_odds(kind, odds);
     }
 
     /// Makes some calls go wrong.
     pub fn disrupt(&self, disruption: Disruption) {
-        self.scene.disrupt(disruption);
+        self.shared.tell(format_args!("{disruption:?}"));
+        (self.shared.network.borrow_mut()).disrupt(disruption, self.now());
     }
 
     /// Invokes one more scaler, after a delay.
     pub fn invoke_scaler(&mut self, after: Duration) {
-        self.scaler = Some(functions::invoke_scaler(&self.scene, &self.executor, after));
+        self.functions.invoke_scaler(after);
     }
 
     /// Ends the latest scaler where it stands.
     pub fn crash_scaler(&mut self) {
-        self.scaler.take().inspect(|scaler| scaler.abort());
+        self.functions
+            .scaler
+            .take()
+            .inspect(|scaler| scaler.abort());
     }
 
     /// Delivers a notification of a termination, after a delay.
     pub fn notify(&self, group: &str, instance: &InstanceId, after: Duration) {
-        functions::notify(&self.scene, &self.executor, after, group, instance);
+        self.functions.notify(group, instance, after);
     }
 
     /// Gives an instance its spot notice, and takes it back two minutes later.
     pub fn reclaim(&mut self, id: &InstanceId) {
         let warned = self.on_host(id, |host, _| {
             host.notice = Some(Notice::Spot);
-            (host.group.clone(), host.id.clone())
+            host.fleet
         });
-        if let Some((group, id)) = warned {
+        if let Some(fleet) = warned {
+            let (group, id) = (self.fleets[fleet].name.clone(), id.clone());
             self.after(SPOT_WARNING, move |world| {
                 _ = world.group(&group, |group| group.kill(&id));
             });
@@ -151,10 +183,11 @@ impl World {
 
     /// Freezes an instance's worker, with its tasks, for this long.
     pub fn freeze_worker(&mut self, id: &InstanceId, span: Duration) {
-        let until = self.now() + span;
+        let (now, until) = (self.now(), self.now() + span);
         self.on_host(id, |host, _| {
-            if let Some(process) = &mut host.process {
-                process.frozen_until = until;
+            if let Some(worker) = &mut host.worker {
+                worker.frozen_until = until;
+                host.stop_writing_status(now, until);
             }
         });
     }
@@ -169,7 +202,7 @@ impl World {
     pub fn crash_worker(&mut self, id: &InstanceId) {
         let now = self.now();
         let died = self.on_host(id, |host, queues| host.kill_worker(queues, now));
-        self.scene.referee.borrow_mut().losses.to_crashes += died.unwrap_or(0);
+        self.shared.referee.borrow_mut().losses.to_crashes += died.unwrap_or(0);
     }
 
     /// Stops an instance's worker gently and starts it again, without its agent's knowledge.
@@ -177,8 +210,8 @@ impl World {
         let now = self.now();
         self.on_host(id, |host, _| {
             host.worker_starts = Some(now);
-            if let Some(process) = &mut host.process {
-                process.stopping = true;
+            if let Some(worker) = &mut host.worker {
+                worker.stopping = true;
             }
         });
     }

@@ -1,8 +1,9 @@
 //! Each port's calls, passed over the link. The referee hears of a write when it lands.
 
-use super::{Link, STALE_FOR};
+use super::Link;
 use crate::cloud::Call;
-use crate::faults::Trouble;
+use crate::world::dice::FaultKind;
+use crate::world::network::STALE_FOR;
 use fleet::ports::{AgentTable, CallError, Desired, Groups, Queues, Table, Write};
 use fleet::{
     Control, Group, Hook, InstanceId, Memory, Order, QueueCounts, QueueMinute, Report, Time, Token,
@@ -16,52 +17,55 @@ fn at_once<T>(call: impl Future<Output = T>) -> T {
 
 impl Groups for Link {
     async fn tagged(&self, stack: &str) -> Result<Vec<Group>, CallError> {
-        let scene = &self.scene;
+        let shared = &self.shared;
         let listing = async {
-            let groups = scene.cloud.tagged(stack).await?.into_iter();
-            let listed = groups.filter(|_| !scene.strikes(Trouble::GroupUnlisted));
-            Ok(listed.map(|group| scene.perhaps_stale(group)).collect())
+            let groups = shared.cloud.tagged(stack).await?.into_iter();
+            let listed = groups.filter(|_| !shared.dice.strikes(FaultKind::GroupUnlisted));
+            Ok(listed.map(|group| self.perhaps_stale(group)).collect())
         };
         self.read(Call::Tagged, stack, listing).await
     }
 
     async fn group(&self, name: &str) -> Result<Option<Group>, CallError> {
-        let scene = &self.scene;
+        let shared = &self.shared;
         let description = async {
-            let group = scene.cloud.group(name).await?;
-            Ok(group.map(|group| scene.perhaps_stale(group)))
+            let group = shared.cloud.group(name).await?;
+            Ok(group.map(|group| self.perhaps_stale(group)))
         };
         self.read(Call::Group, name, description).await
     }
 
     async fn hook(&self, group: &str) -> Result<Option<Hook>, CallError> {
-        let hook = self.scene.cloud.hook(group);
+        let hook = self.shared.cloud.hook(group);
         self.read(Call::Hook, group, hook).await
     }
 
     async fn launch_failure(&self, group: &str) -> Result<Option<String>, CallError> {
-        let failure = self.scene.cloud.launch_failure(group);
+        let failure = self.shared.cloud.launch_failure(group);
         self.read(Call::LaunchFailure, group, failure).await
     }
 
     async fn set_desired(&self, group: &str, capacity: u32) -> Result<(), CallError> {
-        (self.scene).judge_capacity(group, capacity, self.opened - STALE_FOR);
-        let write = self.write(Call::SetDesired, group, move |scene, group| {
-            let result = at_once(scene.cloud.set_desired(group, capacity));
-            scene.tell(format_args!("{group}: desired {capacity}: {result:?}"));
+        let (read, now) = (self.opened - STALE_FOR, self.shared.now());
+        self.shared.cloud.with_group(group, |group| {
+            (self.shared.referee.borrow_mut()).resized(group.spec(), capacity, read, now);
+        });
+        let write = self.write(Call::SetDesired, group, move |shared, group| {
+            let result = at_once(shared.cloud.set_desired(group, capacity));
+            shared.tell(format_args!("{group}: desired {capacity}: {result:?}"));
             result
         });
         write.await
     }
 
     async fn terminate(&self, instance: &InstanceId, desired: Desired) -> Result<(), CallError> {
-        let write = self.write(Call::Terminate, instance.as_str(), move |scene, id| {
-            let (id, mut referee) = (id.into(), scene.referee.borrow_mut());
-            let result = at_once(scene.cloud.terminate(&id, desired));
-            scene.tell(format_args!("{id}: terminate, {desired:?}: {result:?}"));
-            referee.released(&id, scene.now());
+        let write = self.write(Call::Terminate, instance.as_str(), move |shared, id| {
+            let (id, mut referee) = (id.into(), shared.referee.borrow_mut());
+            let result = at_once(shared.cloud.terminate(&id, desired));
+            shared.tell(format_args!("{id}: terminate, {desired:?}: {result:?}"));
+            referee.released(&id, shared.now());
             if result.is_ok() && desired == Desired::Decrement {
-                referee.decremented(&id, scene.now());
+                referee.decremented(&id, shared.now());
             }
             result
         });
@@ -70,9 +74,9 @@ impl Groups for Link {
 
     async fn complete(&self, group: &str, instance: &InstanceId) -> Result<(), CallError> {
         let id = instance.clone();
-        let write = self.write(Call::Complete, group, move |scene, group| {
-            at_once(scene.cloud.complete(group, &id))?;
-            scene.referee.borrow_mut().released(&id, scene.now());
+        let write = self.write(Call::Complete, group, move |shared, group| {
+            at_once(shared.cloud.complete(group, &id))?;
+            shared.referee.borrow_mut().released(&id, shared.now());
             Ok(())
         });
         write.await
@@ -80,8 +84,8 @@ impl Groups for Link {
 
     async fn heartbeat(&self, group: &str, instance: &InstanceId) -> Result<(), CallError> {
         let id = instance.clone();
-        let write = self.write(Call::Heartbeat, group, move |scene, group| {
-            at_once(scene.cloud.heartbeat(group, &id))
+        let write = self.write(Call::Heartbeat, group, move |shared, group| {
+            at_once(shared.cloud.heartbeat(group, &id))
         });
         write.await
     }
@@ -89,7 +93,7 @@ impl Groups for Link {
 
 impl Queues for Link {
     async fn counts(&self, queue: &str) -> Result<QueueCounts, CallError> {
-        let counts = self.scene.cloud.counts(queue);
+        let counts = self.shared.cloud.counts(queue);
         self.read(Call::Counts, queue, counts).await
     }
 
@@ -99,7 +103,7 @@ impl Queues for Link {
         from: Time,
         to: Time,
     ) -> Result<Vec<QueueMinute>, CallError> {
-        let minutes = self.scene.cloud.minutes(queue, from, to);
+        let minutes = self.shared.cloud.minutes(queue, from, to);
         self.read(Call::Minutes, queue, minutes).await
     }
 }
@@ -112,34 +116,34 @@ impl Table for Link {
         now: Time,
         until: Time,
     ) -> Result<Write, CallError> {
-        let write = self.write(Call::TakeLease, group, move |scene, group| {
-            at_once(scene.cloud.take_lease(group, holder, now, until))
+        let write = self.write(Call::TakeLease, group, move |shared, group| {
+            at_once(shared.cloud.take_lease(group, holder, now, until))
         });
         write.await
     }
 
     async fn drop_lease(&self, group: &str, holder: Token) -> Result<(), CallError> {
-        let write = self.write(Call::DropLease, group, move |scene, group| {
-            at_once(scene.cloud.drop_lease(group, holder))
+        let write = self.write(Call::DropLease, group, move |shared, group| {
+            at_once(shared.cloud.drop_lease(group, holder))
         });
         write.await
     }
 
     async fn memory(&self, group: &str) -> Result<Option<Memory>, CallError> {
-        let memory = self.scene.cloud.memory(group);
+        let memory = self.shared.cloud.memory(group);
         self.read(Call::Memory, group, memory).await
     }
 
     async fn save_memory(&self, group: &str, memory: &Memory) -> Result<(), CallError> {
         let memory = memory.clone();
-        let write = self.write(Call::SaveMemory, group, move |scene, group| {
-            at_once(scene.cloud.save_memory(group, &memory))
+        let write = self.write(Call::SaveMemory, group, move |shared, group| {
+            at_once(shared.cloud.save_memory(group, &memory))
         });
         write.await
     }
 
     async fn items(&self, group: &str) -> Result<Vec<WorkerItem>, CallError> {
-        let items = self.scene.cloud.items(group);
+        let items = self.shared.cloud.items(group);
         self.read(Call::Items, group, items).await
     }
 
@@ -148,12 +152,12 @@ impl Table for Link {
         group: &str,
         instance: &InstanceId,
     ) -> Result<Option<WorkerItem>, CallError> {
-        let item = self.scene.cloud.worker_item(group, instance);
+        let item = self.shared.cloud.worker_item(group, instance);
         self.read(Call::WorkerItem, group, item).await
     }
 
     async fn controls(&self, group: &str) -> Result<Vec<Control>, CallError> {
-        let controls = self.scene.cloud.controls(group);
+        let controls = self.shared.cloud.controls(group);
         self.read(Call::Controls, group, controls).await
     }
 
@@ -165,11 +169,14 @@ impl Table for Link {
         replacing: Option<Token>,
     ) -> Result<Write, CallError> {
         let id = instance.clone();
-        let write = self.write(Call::Order, group, move |scene, group| {
-            let write = at_once(scene.cloud.order(group, &id, order, replacing))?;
-            scene.tell(format_args!("{id}: order {}: {write:?}", order.kind));
+        let write = self.write(Call::Order, group, move |shared, group| {
+            let write = at_once(shared.cloud.order(group, &id, order, replacing))?;
+            shared.tell(format_args!("{id}: order {}: {write:?}", order.kind));
             if write == Write::Made {
-                scene.referee.borrow_mut().ordered(&id, order, scene.now());
+                shared
+                    .referee
+                    .borrow_mut()
+                    .ordered(&id, order, shared.now());
             }
             Ok(write)
         });
@@ -184,8 +191,8 @@ impl Table for Link {
         until: Time,
     ) -> Result<Write, CallError> {
         let id = instance.clone();
-        let write = self.write(Call::Claim, group, move |scene, group| {
-            at_once(scene.cloud.claim(group, &id, now, until))
+        let write = self.write(Call::Claim, group, move |shared, group| {
+            at_once(shared.cloud.claim(group, &id, now, until))
         });
         write.await
     }
@@ -197,17 +204,17 @@ impl Table for Link {
         now: Time,
     ) -> Result<(), CallError> {
         let id = instance.clone();
-        let write = self.write(Call::BeginDrain, group, move |scene, group| {
-            at_once(scene.cloud.begin_drain(group, &id, now))
+        let write = self.write(Call::BeginDrain, group, move |shared, group| {
+            at_once(shared.cloud.begin_drain(group, &id, now))
         });
         write.await
     }
 
     async fn forget(&self, group: &str, instance: &InstanceId) -> Result<(), CallError> {
         let id = instance.clone();
-        let write = self.write(Call::Forget, group, move |scene, group| {
-            scene.referee.borrow_mut().forgotten(&id, scene.now());
-            at_once(scene.cloud.forget(group, &id))
+        let write = self.write(Call::Forget, group, move |shared, group| {
+            shared.referee.borrow_mut().forgotten(&id, shared.now());
+            at_once(shared.cloud.forget(group, &id))
         });
         write.await
     }
@@ -215,7 +222,7 @@ impl Table for Link {
 
 impl AgentTable for Link {
     async fn is_tagged(&self, group: &str) -> Result<bool, CallError> {
-        let is_tagged = self.scene.cloud.is_tagged(group);
+        let is_tagged = self.shared.cloud.is_tagged(group);
         self.read(Call::IsTagged, group, is_tagged).await
     }
 
@@ -224,8 +231,16 @@ impl AgentTable for Link {
         group: &str,
         instance: &InstanceId,
     ) -> Result<Option<WorkerItem>, CallError> {
-        let item = self.scene.cloud.item(group, instance);
-        self.read(Call::Item, group, item).await
+        let item = self.shared.cloud.item(group, instance);
+        let mut item = self.read(Call::Item, group, item).await?;
+        if let Some((delay, item)) = self.shared.setup.fixed_delay.zip(item.as_mut()) {
+            let arrived = item
+                .order
+                .filter(|order| order.at + delay <= self.shared.now());
+            item.order = arrived.or(self.heard.get());
+            self.heard.set(item.order);
+        }
+        Ok(item)
     }
 
     async fn report(
@@ -235,8 +250,8 @@ impl AgentTable for Link {
         report: Report,
     ) -> Result<(), CallError> {
         let id = instance.clone();
-        let write = self.write(Call::Report, group, move |scene, group| {
-            at_once(scene.cloud.report(group, &id, report))
+        let write = self.post(Call::Report, group, (), move |shared, group| {
+            at_once(shared.cloud.report(group, &id, report))
         });
         write.await
     }
@@ -248,11 +263,11 @@ impl AgentTable for Link {
         order: Token,
     ) -> Result<Write, CallError> {
         let id = instance.clone();
-        let write = self.write(Call::Seal, group, move |scene, group| {
-            let write = at_once(scene.cloud.seal(group, &id, order))?;
-            scene.tell(format_args!("{id}: seal: {write:?}"));
+        let write = self.post(Call::Seal, group, Write::Made, move |shared, group| {
+            let write = at_once(shared.cloud.seal(group, &id, order))?;
+            shared.tell(format_args!("{id}: seal: {write:?}"));
             if write == Write::Made {
-                scene.referee.borrow_mut().sealed(&id);
+                shared.referee.borrow_mut().sealed(&id);
             }
             Ok(write)
         });

@@ -1,7 +1,7 @@
 //! Watches for what penstock must never do.
 
-use super::scene::{Scene, stamp};
-use crate::cloud::Ending;
+use super::history::stamp;
+use crate::cloud::{Ending, GroupSpec};
 use fleet::{InstanceId, Order, OrderKind, Time};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::AddAssign;
@@ -32,6 +32,8 @@ pub enum Violation {
     OutOfBounds { at: Time, capacity: u32 },
     #[error("{}: capacity was set though the mode is not on", stamp(*at))]
     NotInCharge { at: Time },
+    #[error("{}: {what}", stamp(*at))]
+    Panicked { at: Time, what: String },
     #[error("{}: long after the last fault, {what}", stamp(*at))]
     NeverSettled { at: Time, what: String },
 }
@@ -59,7 +61,7 @@ impl AddAssign for Losses {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Referee {
+pub(crate) struct Referee {
     pub(super) violations: Vec<Violation>,
     pub(super) losses: Losses,
     /// When a group's owner last changed its bounds or tags.
@@ -117,7 +119,7 @@ impl Referee {
         }
     }
 
-    pub(super) fn abandoned_by_another(&mut self, instance: &InstanceId) {
+    pub(crate) fn abandoned_by_another(&mut self, instance: &InstanceId) {
         if let Some(watched) = self.watched.get_mut(instance) {
             watched.abandoned_by_another = true;
         }
@@ -177,24 +179,18 @@ impl Referee {
             });
         }
     }
-}
 
-impl Scene {
-    /// Judges a new capacity, unless the owner has changed the group since its caller may have
-    /// `read` it.
-    pub(super) fn judge_capacity(&self, group: &str, capacity: u32, read: Time) {
-        let (at, mut referee) = (self.now(), self.referee.borrow_mut());
-        if referee.reconfigured_at >= read {
+    /// penstock sets a capacity. It is judged unless the owner has changed the group since
+    /// penstock may have `read` it.
+    pub(super) fn resized(&mut self, spec: &GroupSpec, capacity: u32, read: Time, at: Time) {
+        if self.reconfigured_at >= read {
             return;
         }
-        self.cloud.with_group(group, |group| {
-            let spec = group.spec();
-            if !(spec.min..=spec.max).contains(&capacity) {
-                (referee.violations).push(Violation::OutOfBounds { at, capacity });
-            }
-            if (spec.tags.get("penstock:mode")).is_some_and(|mode| mode != "on") {
-                referee.violations.push(Violation::NotInCharge { at });
-            }
-        });
+        if !(spec.min..=spec.max).contains(&capacity) {
+            (self.violations).push(Violation::OutOfBounds { at, capacity });
+        }
+        if (spec.tags.get("penstock:mode")).is_some_and(|mode| mode != "on") {
+            self.violations.push(Violation::NotInCharge { at });
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use fleet::{InstanceId, WorkerItem};
 
-use super::GROUP;
+use super::scenario::GROUP;
 use crate::cloud::{Call, MemoryCloud};
 
 /// Room for an item's keys, seal and claim.
@@ -11,8 +11,8 @@ const ITEM_OVERHEAD: usize = 120;
 /// What penstock asked of AWS during a replay. Sizes are as JSON, at the end of the run.
 #[derive(Debug, Clone, Default)]
 pub struct Usage {
-    /// How often each call was made. The agents' reads are not among them, since a simulated
-    /// agent is woken by its orders, and a real one polls.
+    /// How often each call was made. The agents' reads say nothing, since a replayed agent is
+    /// woken by its orders, and a real one polls.
     pub calls: Vec<(Call, u64)>,
     /// The size of the fleet's memory.
     pub memory_bytes: usize,

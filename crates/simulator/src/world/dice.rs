@@ -1,16 +1,18 @@
 //! The kinds of fault, how likely each is, and how often each has struck.
 
-use std::ops::AddAssign;
+use std::cell::{Cell, RefCell};
+use std::ops::{AddAssign, RangeInclusive};
+use std::time::Duration;
 
-macro_rules! troubles {
+macro_rules! fault_kinds {
     ($($name:ident $odds:literal $text:literal,)*) => {
         /// A kind of fault.
         #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-        pub enum Trouble {
+        pub enum FaultKind {
             $(#[doc = $text] $name,)*
         }
 
-        impl Trouble {
+        impl FaultKind {
             /// Every kind.
             pub const ALL: [Self; [$($text),*].len()] = [$(Self::$name),*];
 
@@ -19,18 +21,19 @@ macro_rules! troubles {
                 [$($text),*][self as usize]
             }
 
-            /// Its chance at each opportunity, in the worst storm.
-            pub(super) fn worst_odds(self) -> f64 {
+            /// Its chance at each opportunity, in the roughest run.
+            pub(crate) fn worst_odds(self) -> f64 {
                 [$($odds),*][self as usize]
             }
         }
     };
 }
 
-troubles! {
+fault_kinds! {
     // At each call.
     Throttled 0.05 "Call throttled",
     Failed 0.05 "Call fails",
+    Hang 0.02 "Call is accepted, and never answered",
     ReplyLost 0.1 "Write takes effect, and its reply is lost",
     LateWrite 0.1 "Write times out, and lands later",
     Stall 0.1 "Stall before or after a call",
@@ -53,10 +56,10 @@ troubles! {
     MetricPartial 0.5 "Metric first published in part",
     MetricGap 0.3 "Metric missing",
     MetricsAsleep 0.5 "Metrics asleep for the first 15 minutes",
-    // At each step of an instance.
+    // At each step of an agent, or change to its worker.
     HostError 0.1 "Agent cannot write the gate, or see, start or signal its worker",
     SignalLost 0.5 "Stop signal lost",
-    WorkerLag 0.05 "Worker slow to read its gate or write its status",
+    WorkerLag 0.3 "Worker slow to read its gate or write its status",
     // At each launch.
     AgentNeverStarts 0.1 "Agent never starts",
     WorkerNeverStarts 0.1 "Worker never starts",
@@ -71,7 +74,7 @@ troubles! {
     WorkerFreeze 0.01 "Worker freezes",
     Reboot 0.01 "Instance reboots",
     Eviction 0.02 "Failed health check or maximum lifetime",
-    ZoneRebalance 0.02 "Zone rebalance",
+    Rebalance 0.02 "Instance replaced, as by a capacity rebalance",
     InstanceRefresh 0.002 "Instance refresh",
     SpotReclaim 0.01 "Spot reclaim",
     Ec2Termination 0.005 "Termination through EC2",
@@ -90,22 +93,22 @@ troubles! {
 
 /// How often each kind of fault has struck.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Tally([u64; Trouble::ALL.len()]);
+pub struct Tally([u64; FaultKind::ALL.len()]);
 
 impl Tally {
     /// The count for one kind.
-    pub fn of(&self, trouble: Trouble) -> u64 {
-        self.0[trouble as usize]
+    pub fn of(&self, kind: FaultKind) -> u64 {
+        self.0[kind as usize]
     }
 
-    pub(super) fn add_one(&mut self, trouble: Trouble) {
-        self.0[trouble as usize] += 1;
+    pub(crate) fn add_one(&mut self, kind: FaultKind) {
+        self.0[kind as usize] += 1;
     }
 }
 
 impl Default for Tally {
     fn default() -> Self {
-        Self([0; Trouble::ALL.len()])
+        Self([0; FaultKind::ALL.len()])
     }
 }
 
@@ -114,5 +117,53 @@ impl AddAssign<&Self> for Tally {
         for (count, more) in self.0.iter_mut().zip(other.0) {
             *count += more;
         }
+    }
+}
+
+/// The source of all that is left to chance.
+#[derive(Debug)]
+pub(crate) struct Dice {
+    pub(crate) tally: RefCell<Tally>,
+    odds: [Cell<f64>; FaultKind::ALL.len()],
+    rng: RefCell<fastrand::Rng>,
+}
+
+impl Dice {
+    pub(super) fn new(seed: u64) -> Self {
+        Self {
+            tally: RefCell::default(),
+            odds: FaultKind::ALL.map(|_| Cell::new(0.0)),
+            rng: fastrand::Rng::with_seed(seed).into(),
+        }
+    }
+
+    pub(super) fn set_odds(&self, kind: FaultKind, odds: f64) {
+        self.odds[kind as usize].set(odds);
+    }
+
+    /// Rolls for a fault that may find nothing to strike, and so is not counted yet.
+    pub(crate) fn threatens(&self, kind: FaultKind) -> bool {
+        let odds = self.odds[kind as usize].get();
+        odds > 0.0 && self.rng.borrow_mut().f64() < odds
+    }
+
+    /// Rolls for a fault, and counts it.
+    pub(super) fn strikes(&self, kind: FaultKind) -> bool {
+        let struck = self.threatens(kind);
+        if struck {
+            self.tally.borrow_mut().add_one(kind);
+        }
+        struck
+    }
+
+    pub(crate) fn draw<T>(&self, draw: impl FnOnce(&mut fastrand::Rng) -> T) -> T {
+        draw(&mut self.rng.borrow_mut())
+    }
+
+    /// A span within this range of seconds, with short ones likelier than long ones.
+    pub(crate) fn span(&self, seconds: RangeInclusive<u64>) -> Duration {
+        let width = (seconds.end() - seconds.start() + 1) as f64;
+        let share = self.draw(fastrand::Rng::f64).powi(3);
+        Duration::from_secs(seconds.start() + (share * width) as u64)
     }
 }
