@@ -1,4 +1,5 @@
-# Hands an existing Auto Scaling group to penstock. Destroying this hands it back.
+# Hands an existing Auto Scaling group to penstock. Destroying this hands it back, by the steps of
+# docs/adopting.md. That waits for running drains, and needs the AWS CLI with credentials of its own.
 #
 # Where Terraform also manages the group, leave `desired_capacity` unset there, or each apply
 # resets it, and add `lifecycle { ignore_changes = [tag] }`, or each apply removes these tags.
@@ -47,7 +48,9 @@ resource "aws_autoscaling_group_tag" "stack" {
   }
 }
 
+# Only once penstock is on: while a hook holds an instance, simple scaling policies are paused.
 resource "aws_autoscaling_lifecycle_hook" "drain" {
+  count                  = var.mode == "on" ? 1 : 0
   name                   = "penstock"
   autoscaling_group_name = var.group
   lifecycle_transition   = "autoscaling:EC2_INSTANCE_TERMINATING"
@@ -57,6 +60,27 @@ resource "aws_autoscaling_lifecycle_hook" "drain" {
   # On a group that is not tagged yet, nothing would answer the hook.
   depends_on = [aws_autoscaling_group_tag.stack]
 }
+
+# Deleting the hook lets go of the instances that it holds, so this is destroyed first, and waits.
+resource "terraform_data" "await_drains" {
+  count = length(aws_autoscaling_lifecycle_hook.drain)
+
+  input = {
+    GROUP              = aws_autoscaling_lifecycle_hook.drain[0].autoscaling_group_name
+    STACK              = var.stack
+    WORKERS_KEY        = jsonencode({ ":workers" = { S = "workers#${var.group}" } })
+    AWS_DEFAULT_REGION = data.aws_region.current.id
+  }
+
+  provisioner "local-exec" {
+    when        = destroy
+    command     = "./await-drains.sh"
+    working_dir = path.module
+    environment = self.input
+  }
+}
+
+data "aws_region" "current" {}
 
 data "aws_cloudformation_export" "agent_policy" {
   count = var.instance_role == null ? 0 : 1

@@ -43,7 +43,7 @@ variable "max_drain_hours" {
 }
 
 variable "mode" {
-  description = "dry-run publishes what penstock would do, on does it, and off only drains."
+  description = "dry-run publishes what penstock would do, and on does it. Only on has the hook that drains terminations."
   type        = string
   default     = "dry-run"
 
