@@ -85,13 +85,24 @@ Resources:
           Fn::Base64: !Sub |
             #!/bin/bash
             set -euo pipefail
-            dnf install --assumeyes python3.11
-            aws s3 cp --recursive --region ${AWS::Region} s3://${ArtifactBucket}/celery-fleet/ /opt/app
+            # An instance with no agent does no work. Once it is off, the group replaces it.
+            trap '(($? == 0)) || poweroff' EXIT
+            # Other programs can hold dnf's lock at boot, and any download can fail.
+            retry() {
+              for pause in 5 10 20 40 60; do
+                "$@" && return
+                sleep $pause
+              done
+              "$@"
+            }
+
+            retry dnf install --assumeyes python3.11
+            retry aws s3 cp --recursive --region ${AWS::Region} s3://${ArtifactBucket}/celery-fleet/ /opt/app
             cd /opt/app
             python3.11 -m venv venv
-            venv/bin/pip install --requirement requirements.txt ./penstock_celery-*.whl
+            retry venv/bin/pip install --requirement requirements.txt ./penstock_celery-*.whl
 
-            useradd --system penstock
+            useradd --system --create-home penstock
             install "penstock-$(uname -m)-linux" /usr/local/bin/penstock
             install -m 644 penstock-agent.service /etc/systemd/system/
             mkdir /etc/penstock
