@@ -27,9 +27,11 @@ class Instance:
         self._processes.append(Process(command, self.log, self._env | env))
         return self._processes[-1]
 
-    def agent(self, worker: Command, *flags: str, tick: str = "1s", **env: str) -> Process:
+    def agent(
+        self, worker: Command, *flags: str, tick: str = "1s", binaries: Path = BINARIES, **env: str
+    ) -> Process:
         """Starts `penstock agent` for this worker. Its calls are recorded as `agent`'s."""
-        command: list[str | Path] = [BINARIES / "penstock", "agent", "--dir", self.folder]
+        command: list[str | Path] = [binaries / "penstock", "agent", "--dir", self.folder]
         command += ["--instance-id", self.id, "--group", self.group, "--tick", tick, *flags]
         # The worker keeps a name of its own in the record.
         command += ["--", "env", "AWS_ACCESS_KEY_ID=worker", *worker]
