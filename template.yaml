@@ -27,15 +27,20 @@ Metadata:
           - ParquetSchema
           - ParquetCompression
           - ParquetFormat
+          - ParquetRecords
           - ParquetEncoding
           - ParquetDelimiter
           - ParquetQuote
           - ParquetHeader
+          - ParquetComment
           - ParquetShortRows
+          - ParquetEmptyRows
           - ParquetNullValues
           - ParquetDecimalMark
           - ParquetThousandsMark
           - ParquetDateOrder
+          - ParquetNanoseconds
+          - ParquetMaxBadRows
           - ParquetMaxExpandedSize
 
 Parameters:
@@ -147,7 +152,11 @@ Parameters:
     Description: Read every file as this, whatever its name. Empty goes by the extension.
     Type: String
     Default: ""
-    AllowedValues: ["", csv, tsv, jsonl]
+    AllowedValues: ["", csv, tsv, json, jsonl, postgres, postgres-csv, mysql, redshift, dynamodb]
+  ParquetRecords:
+    Description: The key under which JSON holds its records, such as Records. Empty takes the outermost objects.
+    Type: String
+    Default: ""
   ParquetEncoding:
     Description: The encoding of files without a byte-order mark, such as windows-1252. Empty is utf-8.
     Type: String
@@ -169,11 +178,22 @@ Parameters:
     Default: ""
     AllowedPattern: ^([1-9][0-9]*|none)?$
     ConstraintDescription: must be empty, a line number from 1, or none
+  ParquetComment:
+    Description: Lines of CSV and TSV that start with this are skipped. Empty skips none.
+    Type: String
+    Default: ""
+    AllowedPattern: ^(hash|[^A-Za-z0-9"' ])?$
+    ConstraintDescription: must be empty, hash or one punctuation character
   ParquetShortRows:
     Description: What to do with a row that has fewer fields than the header. Empty is fail.
     Type: String
     Default: ""
     AllowedValues: ["", fail, pad]
+  ParquetEmptyRows:
+    Description: What to do with a row whose fields are all empty. Empty skips it with a warning, except in a dump.
+    Type: String
+    Default: ""
+    AllowedValues: ["", skip, keep]
   ParquetNullValues:
     Description: Fields that mean null, such as NA,NULL. An empty field always does.
     Type: String
@@ -193,6 +213,17 @@ Parameters:
     Type: String
     Default: ""
     AllowedValues: ["", dmy, mdy]
+  ParquetNanoseconds:
+    Description: What to do with times finer than a microsecond, which Spark refuses. Empty warns.
+    Type: String
+    Default: ""
+    AllowedValues: ["", keep, round]
+  ParquetMaxBadRows:
+    Description: Keep up to this many bad rows of each file aside, and convert the rest. Empty is 0.
+    Type: String
+    Default: ""
+    AllowedPattern: ^[0-9]{0,18}$
+    ConstraintDescription: must be empty or a number of rows
   ParquetMaxExpandedSize:
     Description: Fail a file that holds more text than this once decompressed. Empty is 64GiB.
     Type: String
@@ -609,15 +640,20 @@ Resources:
           PENSTOCK_PARQUET_SCHEMA: !Ref ParquetSchema
           PENSTOCK_PARQUET_COMPRESSION: !Ref ParquetCompression
           PENSTOCK_PARQUET_FORMAT: !Ref ParquetFormat
+          PENSTOCK_PARQUET_RECORDS: !Ref ParquetRecords
           PENSTOCK_PARQUET_ENCODING: !Ref ParquetEncoding
           PENSTOCK_PARQUET_DELIMITER: !Ref ParquetDelimiter
           PENSTOCK_PARQUET_QUOTE: !Ref ParquetQuote
           PENSTOCK_PARQUET_HEADER: !Ref ParquetHeader
+          PENSTOCK_PARQUET_COMMENT: !Ref ParquetComment
           PENSTOCK_PARQUET_SHORT_ROWS: !Ref ParquetShortRows
+          PENSTOCK_PARQUET_EMPTY_ROWS: !Ref ParquetEmptyRows
           PENSTOCK_PARQUET_NULL_VALUES: !Ref ParquetNullValues
           PENSTOCK_PARQUET_DECIMAL_MARK: !Ref ParquetDecimalMark
           PENSTOCK_PARQUET_THOUSANDS_MARK: !Ref ParquetThousandsMark
           PENSTOCK_PARQUET_DATE_ORDER: !Ref ParquetDateOrder
+          PENSTOCK_PARQUET_NANOSECONDS: !Ref ParquetNanoseconds
+          PENSTOCK_PARQUET_MAX_BAD_ROWS: !Ref ParquetMaxBadRows
           PENSTOCK_PARQUET_MAX_EXPANDED_SIZE: !Ref ParquetMaxExpandedSize
       Events:
         Files:

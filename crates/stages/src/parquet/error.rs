@@ -23,6 +23,18 @@ pub enum Error {
     /// The file holds more text than the settings allow.
     #[error("the file expands to more than the limit of {0}; split it, or raise max-expanded-size")]
     TooLarge(ByteSize),
+    /// The file is an archive, or is compressed in a way that is not read.
+    #[error("the file is {0}; only text is read, plain or compressed with gzip or zstd")]
+    Unreadable(&'static str),
+    /// More rows are bad than the settings allow. It holds the limit, and the row that passed it.
+    #[error("the file has more bad rows than max-bad-rows allows, which is {0}; the next is {1}")]
+    TooManyBadRows(u64, Fault),
+    /// The columns' names are too long together.
+    #[error("{}", Problem::NamesTooLong)]
+    NamesTooLong,
+    /// The output has too many columns in too many row groups.
+    #[error("the output's footer would pass the limit of {}; split the file", ByteSize::b(limits::FOOTER_BYTES as u64))]
+    FooterTooLarge,
     /// The input could not be read or decompressed, or the output could not be made.
     #[error(transparent)]
     Io(#[from] io::Error),
@@ -34,6 +46,13 @@ pub enum Error {
     Cancelled,
 }
 
+impl Error {
+    /// Whether the same file would fail again under the same settings.
+    pub fn is_permanent(&self) -> bool {
+        !matches!(self, Self::Io(_) | Self::Write(_) | Self::Cancelled)
+    }
+}
+
 /// A fault in a file's content, and where it is.
 #[derive(Debug, thiserror::Error)]
 pub struct Fault(Box<Located>);
@@ -41,6 +60,8 @@ pub struct Fault(Box<Located>);
 #[derive(Debug)]
 struct Located {
     line: u64,
+    /// Where its record starts, if that is an earlier line and may hold the cause.
+    record_line: Option<u64>,
     /// Innermost first, since it is gathered on the way out.
     path: Vec<String>,
     problem: Problem,
@@ -77,6 +98,16 @@ pub(super) enum Problem {
     )]
     TextAfterQuote,
     #[error(
+        "a quote opens here and holds lines that look like rows; set quote to none if they are, or else to double"
+    )]
+    StrayQuote,
+    #[error("a backslash here starts no valid escape; check the format setting")]
+    BadEscape,
+    #[error(
+        "the header is unclear, and this line starts with #; if such lines are comments, set comment to #, or else set header"
+    )]
+    MaybeComment,
+    #[error(
         "the row has {found} fields, not {expected}; quote values that hold the delimiter, or set delimiter or header"
     )]
     LongRow { found: usize, expected: usize },
@@ -101,15 +132,17 @@ pub(super) enum Problem {
         expected: &'static str,
         found: String,
     },
+    #[error("the object that ends here has no key {0}; check the records setting")]
+    NoRecords(String),
     #[error(
-        "JSON Lines needs one whole object on each line; `jq -c .` rewrites indented objects that way, and `jq -c '.[]'` an array"
+        "expected a value as DynamoDB exports it, such as {{\"S\": \"text\"}}; check the format and records settings"
     )]
-    NotJsonLines,
+    NotDynamoDb,
     #[error(
         "the key appears twice in one object; remove one, or give the enclosing field the type json in the schema"
     )]
     DuplicateKey,
-    #[error("the record is longer than the limit of {}; look for a missing line end or an unclosed quote", ByteSize::b(limits::RECORD_BYTES as u64))]
+    #[error("the record is longer than the limit of {}; look for a missing line end or an unclosed quote, or set records if one object holds all the rows", ByteSize::b(limits::RECORD_BYTES as u64))]
     RecordTooLong,
     #[error(
         "the record holds more than the limit of {} values; give its lists the type json in the schema",
@@ -122,6 +155,13 @@ pub(super) enum Problem {
     )]
     TooManyColumns,
     #[error(
+        "the columns hold more than the limit of {} objects and lists; if an object's keys are data, give it the type json in the schema",
+        limits::COLUMNS
+    )]
+    TooManyGroups,
+    #[error("the columns' full names are together longer than the limit of {}; if an object's keys are data, give it the type json in the schema", ByteSize::b(limits::NAME_BYTES as u64))]
+    NamesTooLong,
+    #[error(
         "objects and lists nest deeper than the limit of {} levels",
         limits::NESTING
     )]
@@ -129,9 +169,18 @@ pub(super) enum Problem {
 }
 
 impl Problem {
+    /// Whether leaving out the row would leave the rest of the file sound.
+    pub(super) fn concerns_one_row(&self) -> bool {
+        !matches!(
+            self,
+            Self::TooManyColumns | Self::TooManyGroups | Self::NamesTooLong
+        )
+    }
+
     pub(super) fn at(self, line: u64) -> Fault {
         Fault(Box::new(Located {
             line,
+            record_line: None,
             path: Vec::new(),
             problem: self,
         }))
@@ -145,6 +194,11 @@ impl Fault {
         self
     }
 
+    pub(super) fn in_record_from(mut self, line: u64) -> Self {
+        self.0.record_line = (line < self.0.line).then_some(line);
+        self
+    }
+
     pub(super) fn problem(&self) -> &Problem {
         &self.0.problem
     }
@@ -154,6 +208,7 @@ impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Located {
             line,
+            record_line,
             path,
             problem,
         } = &*self.0;
@@ -162,7 +217,11 @@ impl fmt::Display for Fault {
             let names: Vec<_> = path.iter().rev().map(String::as_str).collect();
             write!(f, ", column {}", excerpt(&names.join(".")))?;
         }
-        write!(f, ": {problem}")
+        write!(f, ": {problem}")?;
+        match record_line {
+            Some(line) => write!(f, ", in the record that starts on line {line}"),
+            None => Ok(()),
+        }
     }
 }
 

@@ -12,3 +12,10 @@ pub(super) const RECORD_VALUES: usize = 16 << 20;
 
 /// The most levels of objects and lists, the record itself included.
 pub(super) const NESTING: usize = 32;
+
+/// The most bytes in the names of all columns together. A nested column's name includes those of
+/// the fields around it, as it does in the output's footer.
+pub(super) const NAME_BYTES: usize = 4 << 20;
+
+/// The most bytes that describe the output's row groups. They stay in memory until its end.
+pub(super) const FOOTER_BYTES: usize = 64 << 20;

@@ -1,21 +1,21 @@
 //! One face for both families of formats.
 
-use std::io::Write;
-
 use super::delimited::Layout;
-use super::error::{Error, Fault};
+use super::error::{Error, excerpt};
 use super::infer::{Marks, Plan, Reading, Survey};
-use super::input::{End, Position, Source, Window};
-use super::json;
-use super::output::Writer;
+use super::input::{Cut, End, Position, Source, Window};
+use super::json::{self, Place};
+use super::output::{Batch, Object};
+use super::rejects::{Allowance, OnBadRow};
 use super::schema::{Schema, Tree};
 use super::settings::{Format, Settings};
+use super::tally::Tally;
 
 /// How many rows the first guess at the types is made from, at most.
 const SAMPLE_ROWS: usize = 500;
 
 pub(super) struct Table<'a> {
-    /// None for JSON Lines.
+    /// None for JSON.
     layout: Option<Layout>,
     settings: &'a Settings,
 }
@@ -27,8 +27,10 @@ impl<'a> Table<'a> {
         settings: &'a Settings,
     ) -> Result<Self, Error> {
         let layout = match format {
-            Format::Csv | Format::Tsv => Some(Layout::detect(source, format, settings)?),
-            Format::JsonLines => None,
+            Format::Csv | Format::Tsv | Format::Dump(_) => {
+                Some(Layout::detect(source, format, settings)?)
+            }
+            Format::Json | Format::DynamoDb => None,
         };
         Ok(Self { layout, settings })
     }
@@ -49,24 +51,44 @@ impl<'a> Table<'a> {
         self.skip_to_data(&mut source)?;
         let mut survey = self.new_survey();
         let mut surveyor = self.surveyor();
-        source.read(|window| Ok(surveyor(window, usize::MAX, &mut survey)?))?;
+        while source.step(|window| surveyor(window, usize::MAX, &mut survey))? {}
         Ok(self.plan(&survey))
     }
 
-    pub(super) fn write(
+    /// Adds the window's records to the batch, until it is full.
+    pub(super) fn append(
         &self,
-        mut source: Source<'_>,
-        writer: &mut Writer<'_, impl Write + Send>,
-    ) -> Result<(), Error> {
-        self.skip_to_data(&mut source)?;
-        source.read(|window| match &self.layout {
-            Some(layout) => layout.append(window, writer, self.settings),
-            None => json::append(window, writer),
-        })
+        window: Window<'_>,
+        place: &mut Place,
+        record: &Object,
+        batch: &mut Batch,
+        tally: &mut Tally,
+        on_bad_row: OnBadRow<'_>,
+    ) -> Result<Position, Error> {
+        match &self.layout {
+            Some(layout) => layout.append(window, record, batch, self.settings, tally, on_bad_row),
+            None => json::append(window, place, record, batch, self.settings, on_bad_row),
+        }
     }
 
-    fn skip_to_data(&self, source: &mut Source<'_>) -> Result<(), Error> {
-        source.skip_to(self.layout.as_ref().map_or(1, |layout| layout.data_line))
+    /// Returns how many lines above the data are not the header.
+    pub(super) fn skip_to_data(&self, source: &mut Source<'_>) -> Result<u64, Error> {
+        let Some(layout) = &self.layout else {
+            source.cut = Cut::Json;
+            return Ok(0);
+        };
+        source.skip_to(layout.data_line)?;
+        source.cut = layout.cut();
+        Ok(layout.skipped_lines)
+    }
+
+    /// A note for a file of JSON that gave one row, if that row seems to hold the real ones.
+    pub(super) fn note_on_lone_row(&self, Schema(columns): &Schema) -> Option<String> {
+        let holds_objects = |column: &Tree<_>| matches!(column, Tree::List(element) if matches!(**element, Tree::Object(_)));
+        let (name, _) = columns.iter().find(|(_, column)| holds_objects(column))?;
+        (self.settings.records_path().is_empty() && self.settings.schema.is_none()).then(|| {
+            format!("the file is one record, which gives one row; if the objects in its list are the rows, set records to {}", excerpt(name))
+        })
     }
 
     fn new_survey(&self) -> Survey {
@@ -77,11 +99,16 @@ impl<'a> Table<'a> {
         }
     }
 
-    fn surveyor(&self) -> impl FnMut(Window<'_>, usize, &mut Survey) -> Result<Position, Fault> {
-        let mut json = json::Surveyor::new(self.settings);
-        move |window, most, survey| match &self.layout {
-            Some(layout) => layout.survey(window, most, survey, self.settings),
-            None => json.read(window, most, survey),
+    /// Reads at most so many rows of a window. Bad rows are only counted: writing keeps them.
+    fn surveyor(&self) -> impl FnMut(Window<'_>, usize, &mut Survey) -> Result<Position, Error> {
+        let (mut json, mut place) = (json::Surveyor::new(self.settings), Place::default());
+        let mut allowance = Allowance::new(self.settings.max_bad_rows);
+        move |window, most, survey| {
+            let on_bad_row: OnBadRow<'_> = &mut |row| allowance.take(row).map(drop);
+            match &self.layout {
+                Some(layout) => layout.survey(window, most, survey, self.settings, on_bad_row),
+                None => json.read(window, &mut place, most, survey, on_bad_row),
+            }
         }
     }
 

@@ -34,6 +34,18 @@ fn a_compressed_file_that_is_cut_short_or_damaged_fails() {
 }
 
 #[test]
+fn a_compression_that_is_not_read_is_named() {
+    for (start, name) in [
+        (&b"PK\x03\x04\x14\0\0\0"[..], "zip"),
+        (b"BZh91AY&SY", "bzip2"),
+        (b"\xfd7zXZ\0\0", "xz"),
+    ] {
+        csv(start).fails_with(&[name, "gzip or zstd"]);
+        file(&format!("a.csv.{name}"), start).fails_with(&[name]);
+    }
+}
+
+#[test]
 fn compression_is_known_by_content_not_by_name() {
     file("a.csv.gz", "id\n1\n").gives("id: int64", &["1"]);
     file("a.csv", zstd("id\n1\n")).gives("id: int64", &["1"]);

@@ -114,9 +114,69 @@ fn invalid_json_fails_naming_the_line() {
 }
 
 #[test]
-fn whole_json_documents_are_refused_with_the_fix() {
-    jsonl("[{\"a\":1}]").fails_with(&["line 1", "jq"]);
-    jsonl("{\n  \"a\": 1\n}\n").fails_with(&["line 1", "jq"]);
+fn arrays_and_indented_objects_are_rows() {
+    for text in [
+        r#"[{"id":1},{"id":2}]"#,
+        "[\r\n  {\r\n    \"id\": 1\r\n  },\r\n  {\"id\": 2}\r\n]\r\n",
+        "{\n  \"id\": 1\n}\n{\n  \"id\": 2\n}\n",
+        "[{\"id\":1}]\n[]\n[{\"id\":2}]",
+    ] {
+        jsonl(text).gives("id: int64", &["1", "2"]);
+    }
+    jsonl("[\n{\"id\":1},\n{\"id\":?}]").fails_with(&["line 3, column \"id\""]);
+}
+
+#[test]
+fn an_array_that_is_cut_short_fails() {
+    let text = r#"{"meta":[1],"data":[{"id":1},{"id":2}],"next":"x"}"#;
+    for length in 1..text.len() {
+        jsonl(&text[..length])
+            .with("records", "data")
+            .fails_with(&["not valid JSON"]);
+    }
+    jsonl(r#"[{"id":1}"#).fails_with(&["the end of the file"]);
+}
+
+#[test]
+fn the_records_setting_finds_the_rows_under_a_key() {
+    let trail = r#"{"Records":[{"n":1},{"n":2}]}"#;
+    jsonl(trail)
+        .gives("Records: [{n: int64}]", &["[{1} {2}]"])
+        .notes_that(&["set records", "Records"]);
+    for (text, path) in [
+        (trail, "Records"),
+        (trail, "$.Records[*]"),
+        (
+            r#"{"n":0,"a":{"x":[{}],"b":[{"n":1}]},"z":{}} {"a":{"b":null}} {"a":{"b":{"n":2}}}"#,
+            "a.b",
+        ),
+        (r#"[{"a":[{"b":[{"n":1}]},{"b":[{"n":2}]}]}]"#, ".a[].b[]"),
+    ] {
+        jsonl(text)
+            .with("records", path)
+            .gives("n: int64", &["1", "2"]);
+    }
+    jsonl(trail)
+        .with("records", "records")
+        .fails_with(&["no key \"records\""]);
+}
+
+#[test]
+fn records_stream_though_no_line_ever_ends() {
+    let record = format!(r#"{{"t":"{}","l":[{{"n":12345}}]}}"#, "é}, ".repeat(2000));
+    let count = (34 << 20) / record.len();
+    let rows = |file: crate::read_back::File| {
+        file.with("compression", "none")
+            .metadata()
+            .file_metadata()
+            .num_rows()
+    };
+    assert_eq!(rows(jsonl(record.repeat(count))), count as i64);
+    let list = vec![record.as_str(); 500].join(",");
+    let table = jsonl(format!(r#"{{"Records":[{list}]}}"#))
+        .with("records", "Records")
+        .read();
+    assert_eq!(table.cells, vec![table.cells[0].clone(); 500]);
 }
 
 #[test]

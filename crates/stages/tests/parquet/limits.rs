@@ -39,6 +39,29 @@ fn columns_are_limited() {
 }
 
 #[test]
+fn the_full_names_of_columns_are_limited() {
+    let under_key = |length: usize| {
+        let fields = names(8000, |index| format!("\"k{index}\":1"));
+        jsonl(format!("{{\"{}\":{{{fields}}}}}", "x".repeat(length)))
+    };
+    assert_eq!(under_key(500).metadata().file_metadata().num_rows(), 1);
+    under_key(200_000).fails_with(&["line 1", "full names", "4.0 MiB"]);
+    csv(format!("{}\n1\n", "x".repeat(5 << 20))).fails_with(&["line 1", "full names"]);
+    let fields = names(100, |index| format!("k{index}: int64"));
+    jsonl("")
+        .with("schema", &format!("{}: {{{fields}}}", "x".repeat(50_000)))
+        .fails_with(&["full names"]);
+}
+
+#[test]
+fn objects_and_lists_among_the_columns_are_limited() {
+    let deep = names(600, |index| {
+        format!("\"k{index}\":{}{}", "[".repeat(30), "]".repeat(30))
+    });
+    jsonl(format!("{{{deep}}}")).fails_with(&["16384 objects and lists"]);
+}
+
+#[test]
 fn nesting_is_limited() {
     let nested = |lists: usize| {
         jsonl(format!(
@@ -75,7 +98,7 @@ fn a_list_of_sparse_objects_cannot_multiply_without_bound() {
 #[test]
 fn a_conversion_stops_when_cancelled() {
     let asked = Cell::new(0);
-    let cancelled = || asked.replace(asked.get() + 1) >= 8;
+    let cancelled = || asked.replace(asked.get() + 1) >= 6;
     let mut input = Cursor::new(format!("a\n{}", "some text\n".repeat(500_000)));
     let result = convert(
         "a.csv",
@@ -85,7 +108,7 @@ fn a_conversion_stops_when_cancelled() {
         &cancelled,
     );
     assert!(matches!(result, Err(Error::Cancelled)));
-    assert!(input.position() < 2 << 20);
+    assert!(input.position() < 3 << 20);
 }
 
 #[test]

@@ -3,11 +3,15 @@
 #![allow(clippy::unwrap_used, reason = "helpers of tests fail by panicking")]
 
 mod delimited;
+mod doubts;
+mod dumps;
 mod input;
 mod json;
 mod limits;
+mod output;
 mod properties;
 mod read_back;
+mod rejects;
 mod schema;
 mod values;
 mod widening;

@@ -8,6 +8,7 @@ use arrow_array::types::*;
 use arrow_schema::{DataType, TimeUnit};
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use stages::parquet::{Error, Settings, convert};
 
 pub(crate) struct File {
@@ -22,6 +23,8 @@ pub(crate) struct Table {
     /// Each value as [`show`] prints it.
     pub(crate) cells: Vec<Vec<String>>,
     pub(crate) notes: Vec<String>,
+    pub(crate) rejects: Vec<serde_json::Value>,
+    pub(crate) skipped: u64,
     pub(crate) outputs_made: usize,
 }
 
@@ -84,12 +87,26 @@ impl File {
             cells.extend((0..batch.num_rows()).map(row));
         }
         assert_eq!(cells.len() as u64, converted.rows);
+        let rejects = converted.rejects.unwrap_or_default();
+        let rejects = serde_json::Deserializer::from_slice(&rejects).into_iter();
+        let rejects: Vec<_> = rejects.map(Result::unwrap).collect();
+        assert_eq!(rejects.len() as u64, converted.rejected);
         Ok(Table {
+            rejects,
+            skipped: converted.skipped,
             schema: converted.schema.to_string(),
             cells,
             notes: converted.notes,
             outputs_made,
         })
+    }
+
+    pub(crate) fn metadata(&self) -> ParquetMetaData {
+        let (input, new_output) = (Cursor::new(&self.bytes), || Ok(Vec::new()));
+        let converted = convert(&self.name, input, new_output, &self.settings, &|| false).unwrap();
+        ParquetMetaDataReader::new()
+            .parse_and_finish(&Bytes::from(converted.output))
+            .unwrap()
     }
 
     #[track_caller]
@@ -121,6 +138,19 @@ impl File {
 }
 
 impl Table {
+    /// The line and the text of each reject.
+    pub(crate) fn rejected(&self) -> Vec<(u64, &str)> {
+        let rejects = self.rejects.iter();
+        rejects
+            .map(|reject| {
+                (
+                    reject["line"].as_u64().unwrap(),
+                    reject["row"].as_str().unwrap(),
+                )
+            })
+            .collect()
+    }
+
     pub(crate) fn last_row(&self) -> String {
         self.cells.last().unwrap().join(" ")
     }

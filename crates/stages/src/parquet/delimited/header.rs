@@ -6,7 +6,12 @@ use std::collections::{HashMap, HashSet};
 
 use super::sample::{Row, Sample};
 use crate::parquet::error::{Fault, Problem};
+use crate::parquet::schema::Schema;
+use crate::parquet::settings::Settings;
 use crate::parquet::value;
+
+/// How PostgreSQL, MySQL and Hive write null.
+pub(super) const DUMP_NULL: &str = "\\N";
 
 const MOST_TITLES: usize = 10;
 
@@ -86,44 +91,109 @@ fn fuller_header<'r, 'a>(table: &'r [Row<'a>]) -> Option<&'r Row<'a>> {
 
 /// Whether the row could just as well be the first of `data`: it has a number or a date
 /// wherever they do.
-pub(super) fn looks_like_data(row: &Row<'_>, data: &[Row<'_>]) -> bool {
-    let is_year = |cell: &str| matches!(cell.parse(), Ok(1900..=2100));
-    let (mut typed, mut years) = (0, 0);
-    for (index, cell) in row.cells().enumerate().filter(|(_, cell)| !cell.is_empty()) {
+pub(super) fn looks_like_data(row: &Row<'_>, data: &[Row<'_>], settings: &Settings) -> bool {
+    let is_null = |cell: &str| {
+        cell.is_empty() || cell == DUMP_NULL || settings.null_values.iter().any(|null| null == cell)
+    };
+    let (mut typed, mut periods) = (0, 0);
+    for (index, cell) in row.cells().enumerate().filter(|(_, cell)| !is_null(cell)) {
         if value::looks_typed(cell) && (data.is_empty() || is_typed(data, index)) {
             typed += 1;
-            years += usize::from(is_year(cell) && !column(data, index).any(is_year));
+            periods += usize::from(names_period(cell, column(data, index)));
         } else if is_typed(data, index) {
             return false;
         }
     }
-    // `country,2024,2025` is a header.
-    typed > 0 && years < 2
+    // `country,2024,2025` is a header, and so is `state,2022` unless a price could be 2022.
+    let has_four_digits = |cell: &str| matches!(cell.parse(), Ok(1000..=9999));
+    let is_lone_period = (typed, periods) == (1, 1)
+        && row.filled() > 1
+        && !data.is_empty()
+        && !data.iter().flat_map(Row::cells).any(has_four_digits);
+    typed > 0 && periods < 2 && !is_lone_period
+}
+
+/// Whether it is a year or a date, above values that are not.
+fn names_period<'a>(cell: &str, mut values: impl Iterator<Item = &'a str>) -> bool {
+    let is_year = |cell: &str| matches!(cell.parse(), Ok(1900..=2100));
+    if is_year(cell) {
+        return !values.any(is_year);
+    }
+    value::is_date(cell) && values.next().is_some_and(|first| !value::is_date(first))
+}
+
+/// Whether the first row of a dump, which has no header unless one was asked for, is one.
+/// None if there is no telling.
+pub(super) fn heads_dump(rows: &[Row<'_>], settings: &Settings) -> Option<bool> {
+    let (first, data) = rows.split_first()?;
+    if let Some(Schema(declared)) = &settings.schema {
+        let names: HashSet<_> = declared
+            .iter()
+            .map(|(name, _)| name.to_lowercase())
+            .collect();
+        return Some(
+            first
+                .cells()
+                .all(|cell| names.contains(&cell.to_lowercase())),
+        );
+    }
+    let is_letter = |cell: &str| matches!(cell, "t" | "f");
+    if first.filled() < first.fields.len() || first.has_typed_cell() {
+        return Some(false);
+    }
+    let heads_values = |(index, cell)| {
+        is_typed(data, index)
+            || (!is_letter(cell) && column(data, index).next().is_some_and(is_letter))
+    };
+    first.cells().enumerate().any(heads_values).then_some(true)
 }
 
 /// A note on a header that is probably right, but would be a misreading if it were not.
-pub(super) fn doubt(table: &[Row<'_>], delimiter: Option<u8>) -> Option<String> {
+pub(super) fn doubt(table: &[Row<'_>]) -> Option<String> {
     let (header, data) = table.split_first()?;
     let line = header.line;
-    if header.has_typed_cell() {
+    let is_like_its_values = |(index, name): (usize, &str)| {
+        let (pattern, mut values) = (pattern(name), column(data, index).peekable());
+        // `a.csv` and `ann@example.com` are no names, but `unit price` and `user_id` may be.
+        let is_unlike_a_name = pattern.contains(['9', '.', '/', '@', ':']);
+        column(data, index).any(|value| value == name)
+            || (is_unlike_a_name
+                && values.peek().is_some()
+                && values.all(|value| self::pattern(value) == pattern))
+    };
+    let heads_typed_column = || (0..header.fields.len()).any(|index| is_typed(data, index));
+    let reason = if header.has_typed_cell() {
+        "has numbers or dates"
+    } else if header.cells().next()?.starts_with("# ") {
         return Some(format!(
-            "line {line} has numbers or dates, but is taken as the column names; if it is data, set header to none"
+            "line {line} starts with #, but is taken as the column names; if it is a comment, set comment to #"
         ));
-    }
-    let ([name], None, [_, ..]) = (&header.fields[..], delimiter, data) else {
+    } else if !heads_typed_column() && header.cells().enumerate().any(is_like_its_values) {
+        "is like the rows below it"
+    } else {
         return None;
     };
-    let splits_evenly = |mark: &char| {
-        let count = name.text.matches(*mark).count();
-        count > 0
-            && data
-                .iter()
-                .all(|row| row.fields[0].text.matches(*mark).count() == count)
-    };
-    let mark = ",;|:^~ \u{1}".chars().find(splits_evenly)?;
     Some(format!(
-        "the file is read as one column, though every row has {mark:?}; if that separates fields, set delimiter"
+        "line {line} {reason}, but is taken as the column names; if it is data, set header to none, or else to {line}"
     ))
+}
+
+/// The text with each word as `a`, or as `9` if it has a digit.
+fn pattern(text: &str) -> String {
+    let pieces = text.split_inclusive(|character: char| !character.is_alphanumeric());
+    let marks = pieces.take(20).flat_map(|piece| {
+        let word = piece.trim_end_matches(|character: char| !character.is_alphanumeric());
+        let kind = if word.contains(char::is_numeric) {
+            "9"
+        } else {
+            "a"
+        };
+        [
+            if word.is_empty() { "" } else { kind },
+            &piece[word.len()..],
+        ]
+    });
+    marks.collect()
 }
 
 fn column<'a>(rows: &'a [Row<'_>], index: usize) -> impl Iterator<Item = &'a str> {
@@ -136,6 +206,7 @@ fn column<'a>(rows: &'a [Row<'_>], index: usize) -> impl Iterator<Item = &'a str
 /// Whether most of the column's first values are numbers, dates or booleans.
 fn is_typed(rows: &[Row<'_>], index: usize) -> bool {
     let votes = column(rows, index)
+        .filter(|cell| *cell != DUMP_NULL)
         .take(7)
         .map(|cell| if value::looks_typed(cell) { 1 } else { -1 });
     votes.sum::<i32>() > 0

@@ -1,20 +1,24 @@
-//! Reads CSV and TSV.
+//! Reads CSV, TSV and the text dumps of databases.
 
+mod dump;
 mod header;
 mod layout;
 mod records;
+mod rows;
 mod sample;
 
-use std::io::Write;
+use std::ops::ControlFlow;
 
 pub(super) use layout::Layout;
-use records::{Field, Records};
+use records::Field;
 
-use super::error::{Error, Fault, Problem, excerpt};
+use super::error::{Error, Problem, excerpt};
 use super::infer::{Kind, Reading, Survey};
 use super::input::{Position, Window};
-use super::output::{Builder, Column, Writer};
-use super::settings::{Settings, ShortRows};
+use super::output::{Batch, Column, Levels, Object};
+use super::rejects::OnBadRow;
+use super::settings::{Dump, Format, Settings};
+use super::tally::Tally;
 use super::value::{self, Advice};
 
 enum Content {
@@ -30,16 +34,13 @@ impl Field<'_> {
         let text = &*self.text;
         let is_null =
             |text: &str| text.is_empty() || settings.null_values.iter().any(|null| null == text);
-        if is_null(text) {
-            if self.is_quoted {
-                Content::Blank
-            } else {
-                Content::Null
-            }
-        } else if text.starts_with(' ') && is_null(value::unpadded(text)) {
-            Content::Blank
-        } else {
-            Content::Value
+        let is_blank = is_null(text) || (text.starts_with(' ') && is_null(value::unpadded(text)));
+        match settings.format {
+            _ if !is_blank => Content::Value,
+            _ if is_null(text) && !self.is_quoted => Content::Null,
+            // These spell null in a way of their own. Redshift does so only if it is asked to.
+            Some(Format::Dump(dump)) if dump != Dump::Redshift => Content::Value,
+            _ => Content::Blank,
         }
     }
 }
@@ -49,97 +50,74 @@ impl Layout {
     pub(super) fn survey(
         &self,
         window: Window<'_>,
-        most: usize,
+        mut most: usize,
         survey: &mut Survey,
         settings: &Settings,
-    ) -> Result<Position, Fault> {
-        let mut records = Records::new(window, self.dialect);
-        for _ in 0..most {
-            let Some(line) = self.next_row(&mut records, settings)? else {
-                break;
-            };
-            for (field, (_, node)) in records.fields.iter().zip(&mut survey.fields) {
-                if let Content::Value = field.content(settings) {
-                    node.values
-                        .observe(&field.text, Kind::Field, line, settings);
+        on_bad_row: OnBadRow<'_>,
+    ) -> Result<Position, Error> {
+        self.for_each_row(
+            window,
+            settings,
+            &mut Tally::default(),
+            on_bad_row,
+            |fields, line| {
+                for (field, (_, node)) in fields.iter().zip(&mut survey.fields) {
+                    if let Content::Value = field.content(settings) {
+                        node.values
+                            .observe(&field.text, Kind::Field, line, settings);
+                    }
                 }
-            }
-        }
-        Ok(records.position())
+                most -= 1;
+                Ok(if most == 0 {
+                    ControlFlow::Break(())
+                } else {
+                    ControlFlow::Continue(())
+                })
+            },
+        )
     }
 
-    /// Writes every whole row in the window.
+    /// Adds the window's rows to the batch, until it is full.
     pub(super) fn append(
         &self,
         window: Window<'_>,
-        writer: &mut Writer<'_, impl Write + Send>,
+        record: &Object,
+        batch: &mut Batch,
         settings: &Settings,
+        tally: &mut Tally,
+        on_bad_row: OnBadRow<'_>,
     ) -> Result<Position, Error> {
         let targets: Vec<_> = self
             .names
             .iter()
-            .map(|name| writer.records.position(name))
+            .map(|name| record.flat_column(name))
             .collect();
-        let mut records = Records::new(window, self.dialect);
-        let mut start = 0;
-        while let Some(line) = self.next_row(&mut records, settings)? {
-            for (index, (field, target)) in records.fields.iter().zip(&targets).enumerate() {
-                let column = match target.and_then(|position| writer.records.member(position)) {
-                    Some(Builder::Column(column)) => Some(column),
-                    _ => None,
-                };
-                push(field, column, settings)
-                    .map_err(|problem| problem.at(line).within(&self.names[index]))?;
-            }
-            writer.records.close();
-            let end = records.position().offset;
-            writer.count_record(end - std::mem::replace(&mut start, end), 0)?;
+        let mut is_absent = vec![true; batch.columns.len()];
+        for target in targets.iter().flatten() {
+            is_absent[*target] = false;
         }
-        Ok(records.position())
-    }
+        let absent: Vec<_> = (0..is_absent.len())
+            .filter(|column| is_absent[*column])
+            .collect();
 
-    /// Reads a row, and checks its width.
-    #[inline]
-    fn next_row(
-        &self,
-        records: &mut Records<'_>,
-        settings: &Settings,
-    ) -> Result<Option<u64>, Fault> {
-        let line = records
-            .next_row()
-            .map_err(|fault| self.name_column(fault, records.fields.len()))?;
-        let Some(line) = line else { return Ok(None) };
-        let found = records.fields.len();
-        if found > self.names.len() {
-            return Err(Problem::LongRow {
-                found,
-                expected: self.names.len(),
-            }
-            .at(line));
-        }
-        if found < self.required && settings.short_rows == ShortRows::Fail {
-            return Err(self.name_column(
-                Problem::ShortRow {
-                    found,
-                    expected: self.required,
+        self.for_each_row(window, settings, tally, on_bad_row, |fields, line| {
+            for (index, (field, target)) in fields.iter().zip(&targets).enumerate() {
+                let column = target.map(|column| &mut batch.columns[column]);
+                if let Err(problem) = push(field, column, settings) {
+                    batch.abandon_record();
+                    return Err(self.name_column(problem.at(line), index));
                 }
-                .at(line),
-                found,
-            ));
-        }
-        Ok(Some(line))
-    }
-
-    fn name_column(&self, fault: Fault, index: usize) -> Fault {
-        match self.names.get(index) {
-            Some(name) => fault.within(name),
-            None => fault,
-        }
+            }
+            for column in targets[fields.len()..].iter().flatten().chain(&absent) {
+                batch.columns[*column].push_null(Levels::default());
+            }
+            Ok(batch.finish_record(0))
+        })
     }
 }
 
 /// A field has no column when it follows a trailing delimiter, and must then be empty.
-#[inline]
+#[inline(always)]
 fn push(
     field: &Field<'_>,
     column: Option<&mut Column>,
@@ -147,13 +125,13 @@ fn push(
 ) -> Result<(), Problem> {
     match (field.content(settings), column) {
         (Content::Value, Some(column)) => {
-            if column.push(&field.text).is_none() {
+            if column.push(&field.text, 0).is_none() {
                 return push_unpadded(&field.text, column);
             }
         }
         (Content::Value, None) => return Err(Problem::NotInSchema),
         (Content::Blank, Some(column)) => column.push_blank(&field.text),
-        (Content::Null, Some(column)) => column.push_nulls(1),
+        (Content::Null, Some(column)) => column.push_null(Levels::default()),
         (Content::Blank | Content::Null, None) => {}
     }
     Ok(())
@@ -161,7 +139,7 @@ fn push(
 
 #[cold]
 fn push_unpadded(text: &str, column: &mut Column) -> Result<(), Problem> {
-    column.push(value::unpadded(text)).ok_or_else(|| {
+    column.push(value::unpadded(text), 0).ok_or_else(|| {
         let Reading {
             stored_as,
             notation,

@@ -1,82 +1,128 @@
-//! Splits CSV and TSV into records and fields.
+//! Splits CSV, TSV and database dumps into records and fields.
 //!
 //! The `csv` crate would not do: it cannot tell `""` from an empty field, and it takes the rest
 //! of the file as one value when a quote never closes.
 
 use std::borrow::Cow;
 
+use super::dump;
 use crate::parquet::error::{Fault, Problem};
 use crate::parquet::input::{self, End, Position, Window};
 use crate::parquet::limits;
-use crate::parquet::settings::Quote;
+use crate::parquet::settings::{Dump, Format, Quote, Settings};
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Dialect {
     pub(super) delimiter: u8,
-    pub(super) quote: Quote,
+    pub(super) quote: Option<u8>,
+    /// Inside quotes, a backslash escapes a quote or a backslash.
+    has_backslashes: bool,
     /// A space after the delimiter is part of it: `id, name`.
     pub(super) is_spaced: bool,
+    /// A line that starts with it is skipped.
+    pub(super) comment: Option<u8>,
+    pub(super) dump: Option<Dump>,
+}
+
+impl Dialect {
+    pub(super) fn new(delimiter: u8, settings: &Settings) -> Self {
+        let dump = match settings.format {
+            Some(Format::Dump(dump)) => Some(dump),
+            _ => None,
+        };
+        let quote = match settings.quote {
+            None if dump.is_some_and(Dump::has_escapes) => None,
+            None | Some(Quote::Double | Quote::Backslash) => Some(b'"'),
+            Some(Quote::Single) => Some(b'\''),
+            Some(Quote::None) => None,
+        };
+        Self {
+            delimiter,
+            quote,
+            has_backslashes: settings.quote == Some(Quote::Backslash),
+            is_spaced: false,
+            comment: settings.comment,
+            dump,
+        }
+    }
 }
 
 #[derive(Debug, Clone)]
 pub(super) struct Field<'a> {
     pub(super) text: Cow<'a, str>,
+    /// If it is empty, it is an empty text, and not a null.
     pub(super) is_quoted: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Record {
+    Row,
+    /// Nothing but delimiters, or spaces. In a dump, nothing at all.
+    Empty,
+    Comment,
 }
 
 pub(super) struct Records<'a> {
     text: &'a str,
     end: End,
     dialect: Dialect,
-    quote: Option<u8>,
     /// The start of the next record.
-    position: Position,
+    pub(super) position: Position,
     /// The fields of the last record. After a fault, the fields before it.
     pub(super) fields: Vec<Field<'a>>,
 }
 
 impl<'a> Records<'a> {
     pub(super) fn new(Window { text, line, end }: Window<'a>, dialect: Dialect) -> Self {
-        let quote = match dialect.quote {
-            Quote::Double | Quote::Backslash => Some(b'"'),
-            Quote::Single => Some(b'\''),
-            Quote::None => None,
-        };
         Self {
             text,
             end,
             dialect,
-            quote,
             position: Position { offset: 0, line },
             fields: Vec::new(),
         }
     }
 
-    pub(super) fn position(&self) -> Position {
-        self.position
+    /// Reads the next record, if the window holds all of it.
+    #[inline]
+    pub(super) fn next(&mut self) -> Result<Option<Record>, Fault> {
+        self.fields.clear();
+        let rest = &self.text.as_bytes()[self.position.offset..];
+        match (rest.first(), self.end) {
+            (None, End::More | End::Nothing) => return Ok(None),
+            (Some(first), _) if Some(*first) == self.dialect.comment => {
+                self.skip_line();
+                return Ok(Some(Record::Comment));
+            }
+            (Some(b'\\'), _)
+                if self.dialect.dump == Some(Dump::Postgres) && dump::is_end_mark(rest) =>
+            {
+                self.position.offset = self.text.len();
+                return Ok(Some(Record::Comment));
+            }
+            _ => {}
+        }
+        let Some(next) = self.split_record()? else {
+            return Ok(None);
+        };
+        self.position = next;
+        let is_empty = match &self.fields[..] {
+            _ if self.dialect.dump.is_some() => matches!(rest, [b'\n', ..] | [b'\r', b'\n', ..]),
+            [only] => !only.is_quoted && only.text.trim_ascii().is_empty(),
+            fields => fields
+                .iter()
+                .all(|field| field.text.is_empty() && !field.is_quoted),
+        };
+        Ok(Some(if is_empty { Record::Empty } else { Record::Row }))
     }
 
-    /// Reads the next row that is not empty, if the window holds all of it, and returns the
-    /// number of its first line.
-    #[inline]
-    pub(super) fn next_row(&mut self) -> Result<Option<u64>, Fault> {
-        while self.position.offset < self.text.len() || matches!(self.end, End::NotText(_)) {
-            let line = self.position.line;
-            let Some(next) = self.split_record()? else {
-                break;
-            };
-            self.position = next;
-            let is_empty = match &self.fields[..] {
-                [only] => !only.is_quoted && only.text.trim_ascii().is_empty(),
-                fields => fields
-                    .iter()
-                    .all(|field| field.text.is_empty() && !field.is_quoted),
-            };
-            if !is_empty {
-                return Ok(Some(line));
-            }
-        }
-        Ok(None)
+    pub(super) fn skip_line(&mut self) {
+        let offset = input::next_line(self.text, self.position.offset);
+        let is_ended = self.text[..offset].ends_with(['\n', '\r']);
+        self.position = Position {
+            offset,
+            line: self.position.line + u64::from(is_ended),
+        };
     }
 
     #[inline]
@@ -84,62 +130,83 @@ impl<'a> Records<'a> {
         let bytes = self.text.as_bytes();
         let Dialect {
             delimiter,
+            quote,
             is_spaced,
+            dump,
             ..
         } = self.dialect;
-        let Position {
-            mut offset,
-            mut line,
-        } = self.position;
-        self.fields.clear();
+        let escapes = dump.filter(|dump| dump.has_escapes());
+        let mut at = self.position;
         loop {
-            let is_quoted = self.quote.is_some() && bytes.get(offset).copied() == self.quote;
-            let text = if is_quoted {
-                let Some(text) = self.quoted(&mut offset, &mut line)? else {
-                    return Ok(None);
+            let is_quoted = quote.is_some() && bytes.get(at.offset).copied() == quote;
+            let field = if is_quoted || escapes.is_some() {
+                let start = at.line;
+                let field = match escapes {
+                    Some(dump) => dump::field(
+                        self.text,
+                        &mut at,
+                        delimiter,
+                        quote.filter(|_| is_quoted),
+                        dump,
+                    )?,
+                    None => self.quoted(&mut at).map(|text| Field { text, is_quoted }),
                 };
-                text
+                match (field, self.end) {
+                    (Some(field), _) => field,
+                    (None, End::More) => return Ok(None),
+                    (None, End::Nothing) if is_quoted => {
+                        return Err(Problem::UnclosedQuote.at(start));
+                    }
+                    (None, End::Nothing) => return Err(Problem::BadEscape.at(at.line)),
+                    (None, End::NotText(encoding)) => {
+                        return Err(Problem::NotText(encoding).at(at.line));
+                    }
+                }
             } else {
-                let start = offset;
-                offset = input::find_any(bytes, start, [delimiter, b'\n', b'\r']);
-                Cow::Borrowed(&self.text[start..offset])
+                let start = at.offset;
+                at.offset = input::find_any(bytes, start, [delimiter, b'\n', b'\r']);
+                Field {
+                    text: Cow::Borrowed(&self.text[start..at.offset]),
+                    is_quoted,
+                }
             };
-            let next = match bytes.get(offset) {
-                Some(byte) if *byte == delimiter => None,
-                Some(b'\n' | b'\r') => Some(input::after_line_end(self.text, offset)),
-                Some(_) => return Err(Problem::TextAfterQuote.at(line)),
-                None => match self.end {
-                    End::NotText(encoding) => return Err(Problem::NotText(encoding).at(line)),
-                    End::More | End::Nothing => Some(offset),
-                },
+            let next = match (bytes.get(at.offset), self.end) {
+                (Some(byte), _) if *byte == delimiter => None,
+                (Some(b'\n' | b'\r'), _) => Some(input::after_line_end(self.text, at.offset)),
+                (Some(_), _) => return Err(Problem::TextAfterQuote.at(at.line)),
+                (None, End::NotText(encoding)) => {
+                    return Err(Problem::NotText(encoding).at(at.line));
+                }
+                (None, End::More) => return Ok(None),
+                (None, End::Nothing) => Some(at.offset),
             };
-            self.fields.push(Field { text, is_quoted });
+            self.fields.push(field);
             if let Some(offset) = next {
                 return Ok(Some(Position {
                     offset,
-                    line: line + 1,
+                    line: at.line + 1,
                 }));
             }
             if self.fields.len() == limits::COLUMNS {
-                return Err(Problem::TooManyColumns.at(line));
+                return Err(Problem::TooManyColumns.at(at.line));
             }
-            offset += 1;
-            if is_spaced && bytes.get(offset) == Some(&b' ') {
-                offset += 1;
+            at.offset += 1;
+            if is_spaced && bytes.get(at.offset) == Some(&b' ') {
+                at.offset += 1;
             }
         }
     }
 
-    /// Reads the field whose opening quote is at `offset`, unless the window ends inside it.
-    fn quoted(&self, offset: &mut usize, line: &mut u64) -> Result<Option<Cow<'a, str>>, Fault> {
+    /// Reads the field whose opening quote is at `position`, unless the window ends inside it.
+    fn quoted(&self, position: &mut Position) -> Option<Cow<'a, str>> {
+        let Position { offset, line } = position;
         let bytes = self.text.as_bytes();
         let quote = bytes[*offset];
-        let escape = if self.dialect.quote == Quote::Backslash {
+        let escape = if self.dialect.has_backslashes {
             b'\\'
         } else {
             quote
         };
-        let first_line = *line;
         let mut unescaped = String::new();
         let mut start = *offset + 1;
         let mut at = start;
@@ -157,13 +224,7 @@ impl<'a> Records<'a> {
                     *line += 1;
                 }
                 [_, ..] => at += 1,
-                [] => {
-                    return match self.end {
-                        End::More => Ok(None),
-                        End::Nothing => Err(Problem::UnclosedQuote.at(first_line)),
-                        End::NotText(encoding) => Err(Problem::NotText(encoding).at(*line)),
-                    };
-                }
+                [] => return None,
             }
         }
         let is_escaped = start != *offset + 1;
@@ -172,10 +233,10 @@ impl<'a> Records<'a> {
             *offset += 1;
         }
         let tail = &self.text[start..at];
-        Ok(Some(if is_escaped {
+        Some(if is_escaped {
             Cow::Owned(unescaped + tail)
         } else {
             Cow::Borrowed(tail)
-        }))
+        })
     }
 }

@@ -2,10 +2,11 @@
 
 use std::cmp::Reverse;
 
-use super::records::{Dialect, Field, Records};
+use super::header::DUMP_NULL;
+use super::records::{Dialect, Field, Record, Records};
 use crate::parquet::error::{Fault, Problem};
 use crate::parquet::input::Window;
-use crate::parquet::settings::Quote;
+use crate::parquet::settings::Settings;
 use crate::parquet::value;
 
 const ROWS: usize = 50;
@@ -53,10 +54,14 @@ impl Row<'_> {
 
 impl<'a> Sample<'a> {
     /// Splits by whichever of `delimiters` makes the best table, or else by the first.
-    pub(super) fn best(window: Window<'a>, delimiters: &[u8], quote: Quote) -> Result<Self, Fault> {
+    pub(super) fn best(
+        window: Window<'a>,
+        delimiters: &[u8],
+        settings: &Settings,
+    ) -> Result<Self, Fault> {
         let mut samples: Vec<_> = delimiters
             .iter()
-            .map(|delimiter| Self::split_at(window, *delimiter, quote))
+            .map(|delimiter| Self::split_at(window, Dialect::new(*delimiter, settings)))
             .collect();
         samples.sort_by_cached_key(|sample| Reverse(sample.merit()));
         if let [best, second, ..] = &samples[..]
@@ -70,15 +75,8 @@ impl<'a> Sample<'a> {
     }
 
     /// Takes a space as part of the delimiter if one follows every delimiter in the header.
-    fn split_at(window: Window<'a>, delimiter: u8, quote: Quote) -> Self {
-        let plain = Self::split(
-            window,
-            Dialect {
-                delimiter,
-                quote,
-                is_spaced: false,
-            },
-        );
+    fn split_at(window: Window<'a>, dialect: Dialect) -> Self {
+        let plain = Self::split(window, dialect);
         let is_spaced = |row: &Row<'_>| {
             let mut later = row.fields[1..row.used_width().max(1)].iter();
             later.len() > 0 && later.all(|field| !field.is_quoted && field.text.starts_with(' '))
@@ -91,23 +89,20 @@ impl<'a> Sample<'a> {
             .peekable();
         let first_is_spaced = split_rows.peek().is_some_and(|row| is_spaced(row));
         if first_is_spaced
+            && dialect.dump.is_none()
             && split_rows.nth(1).is_none_or(|row| {
                 row.fields[1].text.starts_with(' ') || row.fields[1].text.is_empty()
             })
         {
-            Self::split(
-                window,
-                Dialect {
-                    is_spaced: true,
-                    ..plain.dialect
-                },
-            )
+            let mut spaced = dialect;
+            spaced.is_spaced = true;
+            Self::split(window, spaced)
         } else {
             plain
         }
     }
 
-    fn split(window: Window<'a>, dialect: Dialect) -> Self {
+    pub(super) fn split(window: Window<'a>, dialect: Dialect) -> Self {
         let mut records = Records::new(window, dialect);
         let mut sample = Self {
             dialect,
@@ -115,12 +110,14 @@ impl<'a> Sample<'a> {
             fault: None,
         };
         while sample.rows.len() < ROWS {
-            match records.next_row() {
-                Ok(Some(line)) => {
+            let line = records.position.line;
+            match records.next() {
+                Ok(Some(Record::Empty | Record::Comment)) => {}
+                Ok(Some(Record::Row)) => {
                     let fields = std::mem::take(&mut records.fields);
                     sample.rows.push(Row {
                         line,
-                        next_line: records.position().line,
+                        next_line: records.position.line,
                         fields,
                     });
                 }
@@ -132,6 +129,38 @@ impl<'a> Sample<'a> {
             }
         }
         sample
+    }
+
+    /// A note if the rows seem to be written in another way than they are read.
+    pub(super) fn doubt(&self, window: Window<'_>, settings: &Settings) -> Option<String> {
+        let has_dump_null = |row: &&Row<'_>| row.cells().any(|cell| cell == DUMP_NULL);
+        if let Some(row) = self.rows.iter().find(has_dump_null)
+            && self.dialect.dump.is_none()
+            && !settings.null_values.iter().any(|null| null == DUMP_NULL)
+        {
+            return Some(format!(
+                "line {} has \\N, as a database writes null; if this is a dump, set format to postgres, mysql or redshift",
+                row.line
+            ));
+        }
+        if self.width() != 1 || settings.delimiter.is_some() || settings.schema.is_some() {
+            return None;
+        }
+        let splits_evenly = |mark: &&u8| {
+            let mut dialect = self.dialect;
+            dialect.delimiter = **mark;
+            let other = Sample::split(window, dialect);
+            let width = other.width();
+            let is_even = other.rows_of_width(width) == other.rows.len();
+            // Only the usual delimiters are suspected where a title or a bad row breaks the rule.
+            let is_mostly_even = USUAL_DELIMITERS.contains(mark)
+                && other.rows_of_width(width) * 4 >= other.rows.len() * 3;
+            width > 1 && other.rows.len() > 1 && (is_even || is_mostly_even)
+        };
+        let mark = char::from(*b",;\t|:^~ \x01".iter().find(splits_evenly)?);
+        Some(format!(
+            "the file is read as one column, though its rows have {mark:?}; if that separates fields, set delimiter"
+        ))
     }
 
     /// The commonest number of fields in a row. A tie goes to the wider.

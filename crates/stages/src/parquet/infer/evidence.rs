@@ -45,6 +45,8 @@ pub(super) struct Example {
 #[derive(Debug, Default)]
 pub(super) struct Numbers {
     pub(super) is_ruled_out: bool,
+    /// Some value is no number with this mark, even if groups and a currency are allowed.
+    pub(super) has_other_text: bool,
     not_int64: bool,
     not_float64: bool,
     has_number: bool,
@@ -90,6 +92,7 @@ impl Evidence {
             });
         }
         if self.decisive.is_some() {
+            self.observe_marks(text, kind);
             return;
         }
         let text = if kind == Kind::Field {
@@ -103,7 +106,8 @@ impl Evidence {
             advice,
         };
 
-        self.not_boolean |= kind == Kind::JsonString || value::boolean(text).is_none();
+        self.not_boolean |= kind == Kind::JsonString
+            || value::boolean(text, settings.has_letter_booleans()).is_none();
         for (numbers, mark) in [
             (&mut self.with_point, DecimalMark::Point),
             (&mut self.with_comma, DecimalMark::Comma),
@@ -126,6 +130,7 @@ impl Evidence {
                 || !is_possible
                 || !numbers.observe(text, kind, notation, example);
         }
+        self.observe_marks(text, kind);
         let day_first = self.day_first.observe(text, DateOrder::DayFirst, settings);
         let month_first = self
             .month_first
@@ -142,6 +147,26 @@ impl Evidence {
                 _ => Advice::for_date(text, notation),
             }));
         }
+    }
+
+    /// A column that stays text, for `1.234,5` or `n/a`, still shows the file's decimal mark.
+    fn observe_marks(&mut self, text: &str, kind: Kind) {
+        for (numbers, mark) in [
+            (&mut self.with_point, DecimalMark::Point),
+            (&mut self.with_comma, DecimalMark::Comma),
+        ] {
+            if numbers.is_ruled_out && !numbers.has_other_text {
+                let proof = value::proves_mark(text, mark).filter(|_| kind == Kind::Field);
+                numbers.has_other_text = proof.is_none();
+                numbers.proves_mark |= proof == Some(true);
+            }
+        }
+    }
+
+    /// Whether it is text, and so takes any later value, though its values so far are numbers.
+    pub(super) fn may_yet_prove_mark(&self) -> bool {
+        self.decisive.is_some()
+            && !(self.with_point.has_other_text && self.with_comma.has_other_text)
     }
 
     /// Whether at least half of its first values are numbers, dates or booleans.
@@ -250,7 +275,15 @@ impl Times {
             self.is_ruled_out = true;
             return None;
         }
-        let moment = Moment::parse(text, Some(order)).filter(|moment| self.widen(*moment));
+        let moment = Moment::parse(text, Some(order))
+            .map(|moment| {
+                if settings.rounds_nanos() {
+                    moment.rounded_to_micros()
+                } else {
+                    moment
+                }
+            })
+            .filter(|moment| self.widen(*moment));
         self.is_ruled_out = moment.is_none();
         self.fitted += u64::from(moment.is_some());
         moment

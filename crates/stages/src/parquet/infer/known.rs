@@ -6,7 +6,7 @@ use super::{Marks, Node, Plan, Reading, Survey};
 use crate::parquet::columns::{Columns, Seen, pair, unpaired, widen};
 use crate::parquet::error::excerpt;
 use crate::parquet::schema::{Fields, Schema, Tree, Type, Unit, map_leaves};
-use crate::parquet::settings::Settings;
+use crate::parquet::settings::{Nanoseconds, Settings};
 
 impl Survey {
     /// An empty survey that will not look inside the fields that are known to be stored as JSON.
@@ -48,6 +48,7 @@ impl Plan {
         let mut fitter = Fitter {
             planner: Planner::new(survey, marks, settings),
             marks,
+            keeps_nanos: settings.nanoseconds == Some(Nanoseconds::Keep),
             path: Vec::new(),
             notes: &mut self.notes,
         };
@@ -67,6 +68,7 @@ impl Plan {
 struct Fitter<'a> {
     planner: Planner<'a>,
     marks: Marks,
+    keeps_nanos: bool,
     /// The names that lead to the column in hand.
     path: Vec<&'a str>,
     notes: &'a mut Vec<String>,
@@ -193,7 +195,7 @@ impl<'a> Fitter<'a> {
             _ if own.is_vacant => Seen::Null,
             (Type::Json, _, Some(node)) if is_inferred && !node.is_opaque => Seen::EmptyObject,
             (Type::Timestamp(Unit::Nanos, _), None | Some(Type::Timestamp(Unit::Micros, _)), _)
-                if is_inferred =>
+                if is_inferred && !self.keeps_nanos =>
             {
                 self.drop_notes();
                 self.notes.push(format!(

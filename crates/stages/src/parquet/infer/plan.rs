@@ -7,7 +7,7 @@ use super::evidence::{Evidence, Example, Numbers};
 use super::{Node, Survey};
 use crate::parquet::columns::Columns;
 use crate::parquet::error::excerpt;
-use crate::parquet::schema::{Fields, Schema, Tree, Type, map_leaves};
+use crate::parquet::schema::{Fields, Schema, Tree, Type, Unit, map_leaves};
 use crate::parquet::settings::{DateOrder, DecimalMark, Settings};
 use crate::parquet::value::{Advice, Notation};
 
@@ -28,6 +28,8 @@ pub(in crate::parquet) struct Reading {
 pub(in crate::parquet) enum Marks {
     /// JSON has only the point, and no grouping.
     Json,
+    /// A database writes the point, whatever its locale.
+    Point,
     UsuallyPoint,
     /// Spreadsheets separate with semicolons where the comma is the decimal mark.
     Either,
@@ -59,7 +61,7 @@ impl Plan {
         let mut notes = planner.notes;
         if notes.len() > MOST_NOTES {
             let more = notes.drain(MOST_NOTES..).count();
-            notes.push(format!("{more} more columns stay text"));
+            notes.push(format!("{more} more columns have such notes"));
         }
         Self {
             columns,
@@ -98,6 +100,8 @@ pub(super) struct Planner<'a> {
     /// The mark for columns that prove none themselves.
     usual_mark: Option<DecimalMark>,
     thousands_mark: Option<char>,
+    /// A column of text could still give or withdraw a proof of the mark, unseen.
+    may_change_mark: bool,
     notes: Vec<String>,
     is_provisional: bool,
 }
@@ -114,7 +118,7 @@ impl<'a> Planner<'a> {
         let proved = |with_mark: fn(&Evidence) -> &Numbers| {
             survey.fields.iter().any(|(name, node)| {
                 let numbers = with_mark(&node.values);
-                numbers.proves_mark && (!numbers.is_ruled_out || numeric.contains(name))
+                numbers.proves_mark && (!numbers.has_other_text || numeric.contains(name))
             })
         };
         let point = proved(|column| &column.with_point);
@@ -122,6 +126,7 @@ impl<'a> Planner<'a> {
         let usual_mark = match (marks, settings.known_decimal_mark()) {
             (Marks::Json, _) => Some(DecimalMark::Point),
             (_, Some(known)) => Some(known),
+            (Marks::Point, None) => Some(DecimalMark::Point),
             (Marks::UsuallyPoint, None) => (point || !comma).then_some(DecimalMark::Point),
             (Marks::Either, None) if point == comma => None,
             (Marks::Either, None) if point => Some(DecimalMark::Point),
@@ -132,6 +137,11 @@ impl<'a> Planner<'a> {
             settings,
             usual_mark,
             thousands_mark,
+            may_change_mark: settings.known_decimal_mark().is_none()
+                && survey
+                    .fields
+                    .iter()
+                    .any(|(_, node)| node.values.may_yet_prove_mark()),
             notes: Vec::new(),
             is_provisional: false,
         }
@@ -181,7 +191,15 @@ impl<'a> Planner<'a> {
 
     fn inferred(&mut self, node: &Node, path: &str) -> Tree<Reading> {
         match (&node.object, &node.list) {
-            _ if node.is_opaque => Tree::Leaf(Reading::plain(Type::Json)),
+            _ if node.is_opaque => {
+                if node.is_mixed() {
+                    self.notes.push(format!(
+                        "column {} mixes plain values, objects or lists, so it holds each as JSON, and a string with its quotes; a schema can give it the type json",
+                        excerpt(path)
+                    ));
+                }
+                Tree::Leaf(Reading::plain(Type::Json))
+            }
             // Parquet has no object without fields.
             (Some(object), _) if object.fields.is_empty() => {
                 self.is_provisional = true;
@@ -200,6 +218,14 @@ impl<'a> Planner<'a> {
                                 .extend(reason.map(|example| stays_text(path, example)));
                             Type::Text
                         });
+                if matches!(stored_as, Type::Timestamp(Unit::Nanos, _))
+                    && self.settings.nanoseconds.is_none()
+                {
+                    self.notes.push(format!(
+                        "column {} has nanoseconds, which Spark refuses; set nanoseconds to round, or to keep",
+                        excerpt(path)
+                    ));
+                }
                 Tree::Leaf(Reading {
                     notation,
                     ..Reading::plain(stored_as)
@@ -221,6 +247,8 @@ impl<'a> Planner<'a> {
             thousands_mark: self.thousands_mark,
             date_order: self.settings.date_order.or(date_order),
             declared: false,
+            has_letter_booleans: self.settings.has_letter_booleans(),
+            rounds_nanos: self.settings.rounds_nanos(),
         }
     }
 
@@ -260,6 +288,8 @@ impl<'a> Planner<'a> {
             return Err(Some(example));
         }
         self.is_provisional |= number != Type::Int64 && numbers.marked.is_none();
+        self.is_provisional |=
+            self.may_change_mark && numbers.marked.is_some() && !values.with_point.proves_mark;
         Ok(number)
     }
 }

@@ -4,12 +4,19 @@ use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 
+use crate::parquet::error::Error;
+use crate::parquet::settings::Settings;
+
+/// Stands for bytes that are not text, where the row that has them may be kept aside. Unicode
+/// reserves this code for a program's own use.
+pub(in crate::parquet) const NOT_TEXT: &str = "\u{fdd0}";
+
 const BUFFER_BYTES: usize = 64 << 10;
 
 type Reader<'a> = Box<dyn Read + 'a>;
 
 /// Goes by the first bytes, not the name: downloads are often decompressed but not renamed.
-pub(super) fn decompress<'a>(mut input: impl Read + 'a) -> io::Result<Reader<'a>> {
+pub(super) fn decompress<'a>(mut input: impl Read + 'a) -> Result<Reader<'a>, Error> {
     let start = first_bytes(&mut input)?;
     let input = Cursor::new(start.clone()).chain(input);
     Ok(match start[..] {
@@ -18,28 +25,50 @@ pub(super) fn decompress<'a>(mut input: impl Read + 'a) -> io::Result<Reader<'a>
             Box::new(Named("gzip", flate2::bufread::MultiGzDecoder::new(input)))
         }
         // A frame, or the skippable frame with which parallel compressors start.
-        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
             Box::new(Named("zstd", zstd::Decoder::new(input)?))
         }
-        _ => Box::new(input),
+        _ => match unreadable_form(&start) {
+            Some(form) => return Err(Error::Unreadable(form)),
+            None => Box::new(input),
+        },
+    })
+}
+
+fn unreadable_form(start: &[u8]) -> Option<&'static str> {
+    Some(match start {
+        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => "a zip archive or an Excel workbook",
+        [b'B', b'Z', b'h', b'1'..=b'9', b'1', b'A', b'Y', b'&', ..]
+        | [b'B', b'Z', b'h', _, 0x17, 0x72, ..] => "compressed with bzip2",
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => "compressed with xz",
+        [0x04, 0x22, 0x4d, 0x18, ..] => "compressed with LZ4",
+        [0x89, b'L', b'Z', b'O', ..] => "compressed with LZO",
+        [0xff, 6, 0, 0, b's', b'N', b'a', b'P', ..] | [0x82, b'S', b'N', b'A', b'P', ..] => {
+            "compressed with Snappy"
+        }
+        [b'7', b'z', 0xbc, 0xaf, ..] => "a 7z archive",
+        [b'P', b'A', b'R', b'1', 0x15, ..] => "Parquet already",
+        _ => return None,
     })
 }
 
 /// Returns UTF-8 that is yet to be checked, and the encoding that it came from.
 pub(super) fn to_utf8<'a>(
     mut input: Reader<'a>,
-    otherwise: &'static Encoding,
+    settings: &Settings,
 ) -> io::Result<(Reader<'a>, &'static Encoding)> {
     let mut start = first_bytes(&mut input)?;
-    let (encoding, mark_length) = Encoding::for_bom(&start).unwrap_or((otherwise, 0));
+    let (encoding, mark_length) = Encoding::for_bom(&start).unwrap_or((settings.encoding, 0));
     let input = Cursor::new(start.split_off(mark_length)).chain(input);
-    if encoding == UTF_8 {
+    let marks_errors = settings.max_bad_rows > 0;
+    if encoding == UTF_8 && !marks_errors {
         return Ok((Box::new(input), encoding));
     }
     let transcoder = Transcoder {
         input: BufReader::with_capacity(BUFFER_BYTES, input),
         decoder: Some(encoding.new_decoder_without_bom_handling()),
         decoded: Cursor::default(),
+        marks_errors,
     };
     Ok((Box::new(transcoder), encoding))
 }
@@ -56,7 +85,7 @@ pub(super) fn read(input: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize
 
 fn first_bytes(input: &mut impl Read) -> io::Result<Vec<u8>> {
     let mut start = Vec::new();
-    input.take(4).read_to_end(&mut start)?;
+    input.take(8).read_to_end(&mut start)?;
     Ok(start)
 }
 
@@ -82,6 +111,8 @@ struct Transcoder<R> {
     /// None once there is nothing more to decode.
     decoder: Option<Decoder>,
     decoded: Cursor<Vec<u8>>,
+    /// Writes [`NOT_TEXT`] for bad bytes, and goes on.
+    marks_errors: bool,
 }
 
 impl<R: BufRead> Read for Transcoder<R> {
@@ -96,11 +127,16 @@ impl<R: BufRead> Read for Transcoder<R> {
                 decoder.decode_to_string_without_replacement(bytes, &mut text, is_last);
             self.input.consume(count);
             self.decoded = Cursor::new(text.into_bytes());
-            if let DecoderResult::Malformed(..) = result {
-                self.decoded.get_mut().push(0xff);
-                self.decoder = None;
-            } else if is_last {
-                self.decoder = None;
+            match result {
+                DecoderResult::Malformed(..) if self.marks_errors => {
+                    self.decoded.get_mut().extend(NOT_TEXT.as_bytes())
+                }
+                DecoderResult::Malformed(..) => {
+                    self.decoded.get_mut().push(0xff);
+                    self.decoder = None;
+                }
+                DecoderResult::InputEmpty if is_last => self.decoder = None,
+                DecoderResult::InputEmpty | DecoderResult::OutputFull => {}
             }
         }
         self.decoded.read(buffer)

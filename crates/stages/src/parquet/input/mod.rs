@@ -1,4 +1,4 @@
-//! Turns a file into windows of whole lines of text, in bounded memory.
+//! Turns a file into windows of text, in bounded memory.
 
 mod decode;
 mod name;
@@ -6,6 +6,7 @@ mod search;
 
 use std::io::{Read, Seek};
 
+pub(super) use decode::NOT_TEXT;
 pub(super) use name::format_of;
 pub(super) use search::{find_any, find_in_string};
 
@@ -13,12 +14,19 @@ use super::error::{Error, Problem};
 use super::limits;
 use super::settings::Settings;
 
-/// Small enough to stay in a core's cache between checking and parsing.
-const WINDOW_BYTES: usize = 128 << 10;
+/// Tiny windows let a fuzzer's short inputs straddle them.
+#[allow(unexpected_cfgs, reason = "fuzzers set it")]
+const SHRINK: usize = if cfg!(fuzzing) { 12 } else { 0 };
+/// Enough for the first rows, and small enough to stay in a core's cache.
+const WINDOW_BYTES: usize = (128 << 10) >> SHRINK;
+/// The text that fills one page of each column.
+const BLOCK_BYTES: usize = (2 << 20) >> SHRINK >> (SHRINK / 4);
 /// Room for the longest record, its line end, and a byte to tell CR from CR LF.
 const LARGEST_WINDOW_BYTES: usize = limits::RECORD_BYTES + 3;
+/// How many lines from a block's end are tried for one that ends outside quotes.
+const LINES_TRIED: usize = 200;
 
-/// The next stretch of the text. Unless it is the last, it stops at a line end.
+/// The next stretch of the text. Unless it is the last, it stops at a [`Cut`].
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Window<'a> {
     pub(super) text: &'a str,
@@ -44,12 +52,25 @@ pub(super) struct Position {
     pub(super) line: u64,
 }
 
+/// Where a window may end. It is a guess at the end of a record: a reader leaves what is
+/// incomplete for the next window.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Cut {
+    /// After a line; if possible, one that leaves none of these quotes open.
+    Line { quote: Option<u8> },
+    /// After a line, or else after a closing brace or a comma, so never inside a number.
+    Json,
+}
+
 pub(super) struct Source<'a> {
     reader: Box<dyn Read + 'a>,
     encoding: &'static str,
     buffer: Vec<u8>,
+    pub(super) cut: Cut,
+    usual_bytes: usize,
     window_bytes: usize,
-    line: u64,
+    /// The number of the line at the start of the buffer.
+    pub(super) line: u64,
     bytes_read: u64,
     is_drained: bool,
     settings: &'a Settings,
@@ -64,11 +85,13 @@ impl<'a> Source<'a> {
         cancelled: &'a dyn Fn() -> bool,
     ) -> Result<Self, Error> {
         input.rewind()?;
-        let (reader, encoding) = decode::to_utf8(decode::decompress(input)?, settings.encoding)?;
+        let (reader, encoding) = decode::to_utf8(decode::decompress(input)?, settings)?;
         let mut source = Self {
             reader,
             encoding: encoding.name(),
             buffer: Vec::new(),
+            cut: Cut::Line { quote: None },
+            usual_bytes: WINDOW_BYTES,
             window_bytes: WINDOW_BYTES,
             line: 1,
             bytes_read: 0,
@@ -92,66 +115,45 @@ impl<'a> Source<'a> {
 
     /// Moves on to the start of that line, or to the end of the file.
     pub(super) fn skip_to(&mut self, target: u64) -> Result<(), Error> {
-        self.read_while(
-            |line| line < target,
-            |Window {
-                 text,
-                 mut line,
-                 end,
-             }| {
-                let mut offset = 0;
-                while line < target {
-                    match (
-                        memchr::memchr2(b'\n', b'\r', &text.as_bytes()[offset..]),
+        let skip = |Window {
+                        text,
+                        mut line,
                         end,
-                    ) {
-                        (Some(length), _) => offset = after_line_end(text, offset + length),
-                        (None, End::NotText(encoding)) => {
-                            return Err(Problem::NotText(encoding).at(line).into());
-                        }
-                        (None, _) => {
-                            return Ok(Position {
-                                offset: text.len(),
-                                line,
-                            });
-                        }
-                    }
-                    line += 1;
-                }
-                Ok(Position { offset, line })
-            },
-        )
-    }
-
-    /// Gives `read` each window to the end of the file. What it leaves starts the next one.
-    pub(super) fn read(
-        &mut self,
-        read: impl FnMut(Window<'_>) -> Result<Position, Error>,
-    ) -> Result<(), Error> {
-        self.read_while(|_| true, read)
-    }
-
-    fn read_while(
-        &mut self,
-        wants_line: impl Fn(u64) -> bool,
-        mut read: impl FnMut(Window<'_>) -> Result<Position, Error>,
-    ) -> Result<(), Error> {
-        while wants_line(self.line) {
-            self.fill()?;
-            if self.buffer.is_empty() {
-                break;
+                    }: Window<'_>| {
+            let mut offset = 0;
+            while line < target && offset < text.len() {
+                offset = next_line(text, offset);
+                line += u64::from(text[..offset].ends_with(['\n', '\r']));
             }
-            let Position { offset, line } = read(self.window())?;
-            self.buffer.drain(..offset);
-            self.line = line;
-            if offset == 0 {
-                if !self.can_widen() {
-                    return Err(Problem::RecordTooLong.at(line).into());
+            match end {
+                End::NotText(encoding) if line < target => {
+                    Err(Problem::NotText(encoding).at(line).into())
                 }
-                self.widen();
+                _ => Ok(Position { offset, line }),
             }
-        }
+        };
+        while self.line < target && self.step(skip)? {}
         Ok(())
+    }
+
+    /// Gives `read` the next window, and moves on as far as it came. False once the file is read.
+    pub(super) fn step(
+        &mut self,
+        read: impl FnOnce(Window<'_>) -> Result<Position, Error>,
+    ) -> Result<bool, Error> {
+        let window = self.peek()?;
+        let Position { offset, line } = read(window)?;
+        let is_read = window.end == End::Nothing && offset == window.text.len();
+        self.buffer.drain(..offset);
+        self.line = line;
+        if offset > 0 || is_read {
+            self.window_bytes = self.usual_bytes;
+        } else if self.can_widen() {
+            self.window_bytes = self.wider();
+        } else {
+            return Err(Problem::RecordTooLong.at(line).into());
+        }
+        Ok(!is_read)
     }
 
     pub(super) fn can_widen(&self) -> bool {
@@ -160,15 +162,43 @@ impl<'a> Source<'a> {
 
     /// Makes windows twice as long, up to the limit for a record.
     pub(super) fn widen(&mut self) {
-        self.window_bytes = (self.window_bytes * 2).min(LARGEST_WINDOW_BYTES);
+        (self.usual_bytes, self.window_bytes) = (self.wider(), self.wider());
+    }
+
+    fn wider(&self) -> usize {
+        (self.window_bytes * 2).min(LARGEST_WINDOW_BYTES)
+    }
+
+    /// Makes each window from here on a block, which is long enough to fill pages.
+    pub(super) fn read_in_blocks(&mut self) {
+        (self.usual_bytes, self.window_bytes) = (BLOCK_BYTES, BLOCK_BYTES);
+    }
+
+    /// Takes out the bytes of the next window, unless it is the last or its record is long. The
+    /// caller counts its lines, or puts it back. `spare` is any buffer that can be reused.
+    pub(super) fn take_block(&mut self, mut spare: Vec<u8>) -> Result<Option<Vec<u8>>, Error> {
+        self.fill()?;
+        let (length, end) = self.extent();
+        if length == 0 || end == End::Nothing || self.window_bytes > self.usual_bytes {
+            return Ok(None);
+        }
+        spare.clear();
+        spare.extend_from_slice(&self.buffer[length..]);
+        self.buffer.truncate(length);
+        Ok(Some(std::mem::replace(&mut self.buffer, spare)))
+    }
+
+    pub(super) fn put_back(&mut self, mut block: Vec<u8>) {
+        block.extend_from_slice(&self.buffer);
+        self.buffer = block;
     }
 
     fn fill(&mut self) -> Result<(), Error> {
         if (self.cancelled)() {
             return Err(Error::Cancelled);
         }
-        if !self.is_drained {
-            let mut filled = self.buffer.len();
+        let mut filled = self.buffer.len();
+        if !self.is_drained && filled < self.window_bytes {
             self.buffer.resize(self.window_bytes, 0);
             while filled < self.window_bytes && !self.is_drained {
                 let count = decode::read(&mut self.reader, &mut self.buffer[filled..])?;
@@ -186,14 +216,8 @@ impl<'a> Source<'a> {
     }
 
     fn window(&self) -> Window<'_> {
-        let (bytes, end) = if self.is_drained {
-            (&self.buffer[..], End::Nothing)
-        } else {
-            // A CR at the very end may be half of a CR LF.
-            let bytes = self.buffer.strip_suffix(b"\r").unwrap_or(&self.buffer);
-            let length = memchr::memrchr2(b'\n', b'\r', bytes).map_or(0, |last| last + 1);
-            (&bytes[..length], End::More)
-        };
+        let (length, end) = self.extent();
+        let bytes = &self.buffer[..length];
         let (text, end) = match simdutf8::basic::from_utf8(bytes) {
             Ok(text) => (text, end),
             Err(_) => {
@@ -207,10 +231,51 @@ impl<'a> Source<'a> {
             end,
         }
     }
+
+    /// The length of the next window, and what follows it.
+    fn extent(&self) -> (usize, End) {
+        let Some(bytes) = self.buffer.get(..self.window_bytes) else {
+            return (self.buffer.len(), End::Nothing);
+        };
+        // A CR at the very end may be half of a CR LF.
+        let bytes = bytes.strip_suffix(b"\r").unwrap_or(bytes);
+        let line_end = memchr::memrchr2(b'\n', b'\r', bytes);
+        let last = match self.cut {
+            Cut::Line { quote: Some(quote) } if self.can_widen() => {
+                line_end.map(|end| line_end_outside(quote, bytes, end).unwrap_or(end))
+            }
+            Cut::Line { .. } => line_end,
+            Cut::Json => line_end
+                .or_else(|| memchr::memrchr(b'}', bytes))
+                .or_else(|| memchr::memrchr(b',', bytes)),
+        };
+        (last.map_or(0, |last| last + 1), End::More)
+    }
+}
+
+/// The line end at `end` or shortly before it that has an even number of quotes before it.
+fn line_end_outside(quote: u8, bytes: &[u8], mut end: usize) -> Option<usize> {
+    let count = |bytes| memchr::memchr_iter(quote, bytes).count();
+    let mut quotes = count(&bytes[..end]);
+    for _ in 0..LINES_TRIED {
+        if quotes.is_multiple_of(2) {
+            return Some(end);
+        }
+        let earlier = memchr::memrchr(b'\n', &bytes[..end])?;
+        quotes -= count(&bytes[earlier..end]);
+        end = earlier;
+    }
+    None
 }
 
 /// The offset after the LF, CR LF or CR at `offset`.
 #[inline]
 pub(super) fn after_line_end(text: &str, offset: usize) -> usize {
     offset + 1 + usize::from(text.as_bytes()[offset..].starts_with(b"\r\n"))
+}
+
+/// The start of the line after the one that holds `offset`, or else the end of the text.
+pub(super) fn next_line(text: &str, offset: usize) -> usize {
+    memchr::memchr2(b'\n', b'\r', &text.as_bytes()[offset..])
+        .map_or(text.len(), |length| after_line_end(text, offset + length))
 }

@@ -13,7 +13,7 @@ pub(in crate::parquet) fn format_of(name: &str, settings: &Settings) -> Option<F
         match extension {
             "csv" => Some(Format::Csv),
             "tsv" => Some(Format::Tsv),
-            "jsonl" | "ndjson" | "json" => Some(Format::JsonLines),
+            "jsonl" | "ndjson" | "json" => Some(Format::Json),
             _ => None,
         }
     })

@@ -1,118 +1,183 @@
 //! Reads JSON records into typed columns.
 
-use std::io::Write;
-
 use super::cursor::{Cursor, Token};
+use super::records::{self, Place};
 use crate::parquet::error::{Error, Fault, Problem, excerpt};
 use crate::parquet::infer::Kind;
 use crate::parquet::input::{Position, Window};
 use crate::parquet::limits;
-use crate::parquet::output::{Builder, Column, List, Object, Writer};
+use crate::parquet::output::{Batch, Object, Shape, Slot};
+use crate::parquet::rejects::OnBadRow;
 use crate::parquet::schema::Type;
+use crate::parquet::settings::Settings;
 use crate::parquet::value::Advice;
 
-/// Writes every record in the window.
+/// Adds the window's records to the batch, until it is full.
 pub(in crate::parquet) fn append(
     window: Window<'_>,
-    writer: &mut Writer<'_, impl Write + Send>,
+    place: &mut Place,
+    record: &Object,
+    batch: &mut Batch,
+    settings: &Settings,
+    on_bad_row: OnBadRow<'_>,
 ) -> Result<Position, Error> {
     let mut reader = Reader {
-        cursor: Cursor::new(window),
+        batch,
         listed: 0,
+        seen: Vec::new(),
     };
-    while reader.cursor.next_record()? {
-        let start = reader.cursor.position().offset;
-        reader.object(&mut writer.records, 1)?;
-        let bytes = reader.cursor.position().offset - start;
-        writer.count_record(bytes, std::mem::take(&mut reader.listed))?;
-    }
-    Ok(reader.cursor.position())
+    records::for_each(window, place, settings, false, on_bad_row, |cursor| {
+        reader.listed = 0;
+        reader.seen.clear();
+        if let Err(fault) = reader.object(cursor, record, 0, 1) {
+            reader.batch.abandon_record();
+            return Err(fault);
+        }
+        Ok(reader.batch.finish_record(reader.listed))
+    })
 }
 
-/// It recurses no deeper than the plan nests, which is within the limit.
+/// It recurses no deeper than the plan nests, which is within the limit. `repetition` is the level
+/// for the first value that each column gets.
 struct Reader<'a> {
-    cursor: Cursor<'a>,
+    batch: &'a mut Batch,
     /// How many values the lists of this record have added.
     listed: usize,
+    /// For each open object whose keys came out of order, which members it has had.
+    seen: Vec<bool>,
 }
 
 impl Reader<'_> {
-    fn object(&mut self, object: &mut Object, depth: usize) -> Result<(), Fault> {
+    fn object(
+        &mut self,
+        cursor: &mut Cursor<'_>,
+        object: &Object,
+        repetition: u8,
+        depth: usize,
+    ) -> Result<(), Fault> {
         let mut next = 0;
-        while self.cursor.next_item(b'}', next == 0)? {
+        while cursor.next_item(b'}', next == 0)? {
             // Keys nearly always come in the same order, and comparing is cheaper than parsing.
-            let position = match object.key(next) {
-                Some(key) if self.cursor.eat(key) => next,
-                _ => self.look_up_key(object)?,
+            let Some(member) = object
+                .members
+                .get(next)
+                .filter(|member| cursor.eat(&member.key))
+            else {
+                return self.unordered(cursor, object, next, repetition, depth);
             };
-            match object.member(position) {
-                Some(builder) => self.value(builder, depth),
-                None => Err(self.cursor.fault(Problem::DuplicateKey)),
-            }
-            .map_err(|fault| fault.within(object.name(position)))?;
-            next = position + 1;
+            self.value(cursor, &member.slot, repetition, depth)
+                .map_err(|fault| fault.within(&member.name))?;
+            next += 1;
         }
-        object.close();
+        for member in &object.members[next..] {
+            self.batch
+                .push_nulls(&member.slot, repetition, member.slot.null);
+        }
         Ok(())
     }
 
-    fn look_up_key(&mut self, object: &Object) -> Result<usize, Fault> {
-        let key = self.cursor.key()?;
-        object
-            .position(&key)
-            .ok_or_else(|| self.cursor.fault(Problem::NotInSchema).within(&key))
+    /// Reads the rest of an object, from a key that is not that of the member `next`.
+    fn unordered(
+        &mut self,
+        cursor: &mut Cursor<'_>,
+        object: &Object,
+        mut next: usize,
+        repetition: u8,
+        depth: usize,
+    ) -> Result<(), Fault> {
+        let base = self.seen.len();
+        self.seen.resize(base + next, true);
+        self.seen.resize(base + object.members.len(), false);
+        loop {
+            let position = match object.members.get(next) {
+                Some(member) if cursor.eat(&member.key) => next,
+                _ => {
+                    let key = cursor.key()?;
+                    let position = object.position(&key);
+                    position.ok_or_else(|| cursor.fault(Problem::NotInSchema).within(&key))?
+                }
+            };
+            let member = &object.members[position];
+            match std::mem::replace(&mut self.seen[base + position], true) {
+                false => self.value(cursor, &member.slot, repetition, depth),
+                true => Err(cursor.fault(Problem::DuplicateKey)),
+            }
+            .map_err(|fault| fault.within(&member.name))?;
+            next = position + 1;
+            if !cursor.next_item(b'}', false)? {
+                break;
+            }
+        }
+        for (member, is_seen) in object.members.iter().zip(self.seen.drain(base..)) {
+            if !is_seen {
+                self.batch
+                    .push_nulls(&member.slot, repetition, member.slot.null);
+            }
+        }
+        Ok(())
     }
 
-    fn list(&mut self, list: &mut List, depth: usize) -> Result<(), Fault> {
-        let mut length = 0;
-        while self.cursor.next_item(b']', length == 0)? {
-            self.listed += list.columns;
+    /// The first element takes the first of `repetitions`, and the rest the second.
+    fn list(
+        &mut self,
+        cursor: &mut Cursor<'_>,
+        element: &Slot,
+        repetitions: [u8; 2],
+        depth: usize,
+    ) -> Result<(), Fault> {
+        let mut is_first = true;
+        while cursor.next_item(b']', is_first)? {
+            self.listed += element.columns.len();
             if self.listed > limits::RECORD_VALUES {
-                return Err(self.cursor.fault(Problem::TooManyValues));
+                return Err(cursor.fault(Problem::TooManyValues));
             }
-            self.value(&mut list.elements, depth)?;
-            length += 1;
+            self.value(cursor, element, repetitions[usize::from(!is_first)], depth)?;
+            is_first = false;
         }
-        list.close(length);
+        if is_first {
+            self.batch
+                .push_nulls(element, repetitions[0], element.null - 1);
+        }
         Ok(())
     }
 
     #[inline(always)]
-    fn value(&mut self, builder: &mut Builder, depth: usize) -> Result<(), Fault> {
-        if let Builder::Column(column) = builder
-            && column.reading.stored_as == Type::Json
-        {
-            return self.raw_value(column, depth);
-        }
-        let token = self.cursor.token()?;
-        match (&token, &mut *builder) {
-            (Token::Plain(kind, text), Builder::Column(column))
-                if may_hold(column.reading.stored_as, *kind) =>
-            {
-                column
-                    .push(text)
-                    .ok_or_else(|| self.misfit(&token, builder))
-            }
-            (Token::Null, builder) => {
-                builder.push_nulls(1);
+    fn value(
+        &mut self,
+        cursor: &mut Cursor<'_>,
+        slot: &Slot,
+        repetition: u8,
+        depth: usize,
+    ) -> Result<(), Fault> {
+        let column = &mut self.batch.columns[slot.columns.start];
+        let stored_as = column.reading.stored_as;
+        let token = match slot.shape {
+            Shape::Column if stored_as == Type::Json => match cursor.raw_value(depth)? {
+                "null" => Token::Null,
+                raw => Token::Plain(Kind::Field, raw.into()),
+            },
+            _ => cursor.token()?,
+        };
+        match (&token, &slot.shape) {
+            (Token::Plain(kind, text), Shape::Column) if may_hold(stored_as, *kind) => column
+                .push(text, repetition)
+                .ok_or_else(|| cursor.fault(self.misfit(&token, slot))),
+            (Token::Null, _) => {
+                self.batch.push_nulls(slot, repetition, slot.null);
                 Ok(())
             }
-            (Token::List, Builder::List(list)) => self.list(list, depth + 1),
-            (Token::Object, Builder::Object(object)) => self.object(object, depth + 1),
-            _ => Err(self.misfit(&token, builder)),
+            (Token::List, Shape::List(element, later)) => {
+                self.list(cursor, element, [repetition, *later], depth + 1)
+            }
+            (Token::Object, Shape::Object(object)) => {
+                self.object(cursor, object, repetition, depth + 1)
+            }
+            _ => Err(cursor.fault(self.misfit(&token, slot))),
         }
-    }
-
-    fn raw_value(&mut self, column: &mut Column, depth: usize) -> Result<(), Fault> {
-        match self.cursor.raw_value(depth)? {
-            "null" => column.push_nulls(1),
-            raw => column.push(raw).expect("a column of JSON holds any text"),
-        }
-        Ok(())
     }
 
     #[cold]
-    fn misfit(&self, token: &Token<'_>, builder: &Builder) -> Fault {
+    fn misfit(&self, token: &Token<'_>, slot: &Slot) -> Problem {
         let value = match token {
             Token::Plain(Kind::JsonString, text) => format!("the string {}", excerpt(text)),
             Token::Plain(_, text) => excerpt(text).replace('"', ""),
@@ -120,20 +185,21 @@ impl Reader<'_> {
             Token::List => "a list".to_owned(),
             Token::Object => "an object".to_owned(),
         };
-        let (expected, advice) = match (builder, token) {
-            (Builder::Column(Column { reading, .. }), Token::Plain(_, text)) => (
+        let reading = self.batch.columns[slot.columns.start].reading;
+        let (expected, advice) = match (&slot.shape, token) {
+            (Shape::Column, Token::Plain(_, text)) => (
                 reading.stored_as.to_string(),
                 Advice::for_date(text, reading.notation),
             ),
-            (Builder::Column(column), _) => (column.reading.stored_as.to_string(), None),
-            (Builder::List(_), _) => ("a list".to_owned(), None),
-            (Builder::Object(_), _) => ("an object".to_owned(), None),
+            (Shape::Column, _) => (reading.stored_as.to_string(), None),
+            (Shape::List(..), _) => ("a list".to_owned(), None),
+            (Shape::Object(_), _) => ("an object".to_owned(), None),
         };
-        self.cursor.fault(Problem::Misfit {
+        Problem::Misfit {
             value,
             expected,
             advice,
-        })
+        }
     }
 }
 

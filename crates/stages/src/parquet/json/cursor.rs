@@ -1,6 +1,7 @@
 //! Steps through JSON, handing over each number as the text that it was written as.
 //!
-//! JSON libraries turn numbers into floats before their caller can check the digits.
+//! `serde_json` cannot stop at the end of a window and take the record up again, or go on after
+//! a bad one, and it refuses the `NaN` that Python writes.
 
 use std::borrow::Cow;
 
@@ -17,6 +18,7 @@ pub(super) enum Token<'a> {
     Object,
 }
 
+#[derive(Clone)]
 pub(super) struct Cursor<'a> {
     text: &'a str,
     end: End,
@@ -45,26 +47,32 @@ impl<'a> Cursor<'a> {
         problem.at(self.line)
     }
 
-    /// Opens the next record, if the window has one. Some writers put several on a line.
-    #[inline]
-    pub(super) fn next_record(&mut self) -> Result<bool, Fault> {
-        loop {
-            match self.peek() {
-                Some(b'{') => {
-                    self.offset += 1;
-                    return Ok(true);
-                }
-                Some(b'\n' | b'\r') => {
-                    self.offset = input::after_line_end(self.text, self.offset);
-                    self.line += 1;
-                }
-                None if !matches!(self.end, End::NotText(_)) => return Ok(false),
-                // Files that were joined keep their byte-order marks.
-                _ if self.eat("\u{feff}") => {}
-                Some(b'[') => return Err(self.fault(Problem::NotJsonLines)),
-                _ => return Err(self.unexpected("an object")),
-            }
-        }
+    pub(super) fn move_to(&mut self, Position { offset, line }: Position) {
+        (self.offset, self.line) = (offset, line);
+    }
+
+    pub(super) fn end(&self) -> End {
+        self.end
+    }
+
+    /// After a fault, whether it was only that the window ended.
+    pub(super) fn needs_more(&self) -> bool {
+        self.end == End::More && self.rest().is_empty()
+    }
+
+    /// A fault that stands even if the window ends here.
+    pub(super) fn final_fault(&mut self, problem: Problem) -> Fault {
+        self.end = End::Nothing;
+        self.fault(problem)
+    }
+
+    pub(super) fn is_number(text: &'a str) -> bool {
+        let mut cursor = Self::new(Window {
+            text,
+            line: 0,
+            end: End::Nothing,
+        });
+        cursor.number() && cursor.rest().is_empty()
     }
 
     /// Moves to the next item of a list or an object, or else past its `closing` bracket.
@@ -189,6 +197,7 @@ impl<'a> Cursor<'a> {
         let quoted = &self.text[start..self.offset];
         serde_json::from_str(quoted).map_err(|_| {
             let expected = "a string whose escapes are valid and spell whole characters";
+            self.offset = start;
             self.fault(Problem::Syntax {
                 expected,
                 found: excerpt(quoted),
@@ -228,13 +237,18 @@ impl<'a> Cursor<'a> {
             .is_some()
     }
 
-    /// Skips spaces, and shows the next byte.
+    /// Skips white space, and shows the next byte.
     #[inline]
-    fn peek(&mut self) -> Option<u8> {
+    pub(super) fn peek(&mut self) -> Option<u8> {
         loop {
-            match self.text.as_bytes().get(self.offset) {
-                Some(b' ' | b'\t') => self.offset += 1,
-                next => return next.copied(),
+            match *self.text.as_bytes().get(self.offset)? {
+                next @ b'!'.. => return Some(next),
+                b' ' | b'\t' => self.offset += 1,
+                b'\n' | b'\r' => {
+                    self.offset = input::after_line_end(self.text, self.offset);
+                    self.line += 1;
+                }
+                next => return Some(next),
             }
         }
     }
@@ -245,15 +259,14 @@ impl<'a> Cursor<'a> {
     }
 
     #[cold]
-    fn unexpected(&self, expected: &'static str) -> Fault {
-        let (before, rest) = self.text.split_at(self.offset);
-        let found = match (rest.split(['\n', '\r']).next(), self.end) {
+    pub(super) fn unexpected(&self, expected: &'static str) -> Fault {
+        let rest = &self.text[self.offset..];
+        let start = &rest[..rest.floor_char_boundary(400)];
+        let found = match (start.split(['\n', '\r']).next(), self.end) {
             (_, End::NotText(encoding)) if rest.is_empty() => {
                 return self.fault(Problem::NotText(encoding));
             }
-            (Some(""), _) if before.ends_with(['{', '[']) => {
-                return self.fault(Problem::NotJsonLines);
-            }
+            _ if rest.is_empty() => "the end of the file".to_owned(),
             (Some("") | None, _) => "the end of the line".to_owned(),
             (Some(found), _) => excerpt(found),
         };

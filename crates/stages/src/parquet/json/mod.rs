@@ -1,8 +1,11 @@
-//! Reads JSON Lines.
+//! Reads JSON: one record to a line, indented, run together, in an array, or under a key.
 
 mod append;
 mod cursor;
+mod dynamodb;
+mod records;
 mod survey;
 
 pub(super) use append::append;
+pub(super) use records::Place;
 pub(super) use survey::Surveyor;

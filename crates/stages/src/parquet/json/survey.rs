@@ -1,15 +1,24 @@
 //! Finds the fields of JSON records, and what their values say of their types.
 
+use std::ops::ControlFlow;
+
 use super::cursor::{Cursor, Token};
-use crate::parquet::error::{Fault, Problem};
+use super::records::{self, Place};
+use crate::parquet::error::{Error, Fault, Problem};
 use crate::parquet::infer::{Node, Survey};
 use crate::parquet::input::{Position, Window};
 use crate::parquet::limits;
+use crate::parquet::rejects::OnBadRow;
 use crate::parquet::settings::Settings;
 
 pub(in crate::parquet) struct Surveyor<'a> {
     settings: &'a Settings,
     columns: usize,
+    /// How many objects and lists there are among the columns.
+    groups: usize,
+    name_bytes: usize,
+    /// The length of the names that enclose the value being read.
+    path_bytes: usize,
 }
 
 impl<'a> Surveyor<'a> {
@@ -17,6 +26,9 @@ impl<'a> Surveyor<'a> {
         Self {
             settings,
             columns: 1,
+            groups: 0,
+            name_bytes: 0,
+            path_bytes: 0,
         }
     }
 
@@ -24,17 +36,30 @@ impl<'a> Surveyor<'a> {
     pub(in crate::parquet) fn read(
         &mut self,
         window: Window<'_>,
-        most: usize,
+        place: &mut Place,
+        mut most: usize,
         survey: &mut Survey,
-    ) -> Result<Position, Fault> {
-        let mut cursor = Cursor::new(window);
-        for _ in 0..most {
-            if !cursor.next_record()? {
-                break;
-            }
-            self.object(&mut cursor, survey, 1)?;
-        }
-        Ok(cursor.position())
+        on_bad_row: OnBadRow<'_>,
+    ) -> Result<Position, Error> {
+        // A row that will be left out must not add columns, or widen them.
+        let checks_first = self.settings.max_bad_rows > 0;
+        records::for_each(
+            window,
+            place,
+            self.settings,
+            checks_first,
+            on_bad_row,
+            |cursor| {
+                self.path_bytes = 0;
+                self.object(cursor, survey, 1)?;
+                most -= 1;
+                Ok(if most == 0 {
+                    ControlFlow::Break(())
+                } else {
+                    ControlFlow::Continue(())
+                })
+            },
+        )
     }
 
     fn object(
@@ -54,8 +79,10 @@ impl<'a> Surveyor<'a> {
             };
             let position = position.map_err(|fault| fault.within(&key))?;
             let node = &mut survey.fields[position].1;
+            self.path_bytes += key.len();
             self.value(cursor, node, depth)
                 .map_err(|fault| fault.within(&key))?;
+            self.path_bytes -= key.len();
             next = position + 1;
         }
         Ok(())
@@ -73,7 +100,26 @@ impl<'a> Surveyor<'a> {
         if self.columns > limits::COLUMNS {
             return Err(Problem::TooManyColumns);
         }
+        // It takes over the object's name too, which every later field repeats.
+        self.name_bytes += key.len()
+            + if survey.fields.is_empty() {
+                0
+            } else {
+                self.path_bytes
+            };
+        if self.name_bytes > limits::NAME_BYTES {
+            return Err(Problem::NamesTooLong);
+        }
         Ok(survey.add(key, Node::default()))
+    }
+
+    /// The depth inside an object or a list, which is counted if it is new.
+    fn enter(&mut self, cursor: &Cursor<'_>, depth: usize, is_new: bool) -> Result<usize, Fault> {
+        self.groups += usize::from(is_new);
+        if self.groups > limits::COLUMNS {
+            return Err(cursor.fault(Problem::TooManyGroups));
+        }
+        cursor.deeper(depth)
     }
 
     fn value(
@@ -98,11 +144,11 @@ impl<'a> Surveyor<'a> {
                 cursor.skip_contents(&Token::List, depth)?
             }
             Token::Object => {
-                let depth = cursor.deeper(depth)?;
+                let depth = self.enter(cursor, depth, node.object.is_none())?;
                 self.object(cursor, node.object.get_or_insert_default(), depth)?;
             }
             Token::List => {
-                let depth = cursor.deeper(depth)?;
+                let depth = self.enter(cursor, depth, node.list.is_none())?;
                 let element = node.list.get_or_insert_default();
                 let mut is_first = true;
                 while cursor.next_item(b']', std::mem::take(&mut is_first))? {

@@ -1,139 +1,185 @@
 //! Collects the values of one column, refusing any that its type would change.
 
-use std::sync::Arc;
-
-use arrow_array::builder::{
-    BooleanBuilder, Date32Builder, Decimal128Builder, Float64Builder, Int64Builder, StringBuilder,
-};
-use arrow_array::cast::AsArray;
-use arrow_array::types::{TimestampMicrosecondType, TimestampNanosecondType};
-use arrow_array::{ArrayRef, Int64Array};
-
+use super::physical::Physical;
 use crate::parquet::infer::Reading;
-use crate::parquet::schema::{Type, Unit, Zone};
-use crate::parquet::value::{self, Moment, Notation, Number};
+use crate::parquet::schema::{Type, Unit};
+use crate::parquet::value::{self, Fractions, Moment, Notation, Number};
 
-pub(in crate::parquet) struct Column {
-    pub(in crate::parquet) reading: Reading,
-    values: Values,
+/// Where a value stands among lists and nulls, as Parquet records it.
+#[derive(Debug, Clone, Copy, Default)]
+pub(in crate::parquet) struct Levels {
+    /// How many lists deep is the one that this value continues. Zero starts a record.
+    pub(in crate::parquet) repetition: u8,
+    /// How many of the fields and lists around it, itself included, are there.
+    pub(in crate::parquet) definition: u8,
 }
 
-enum Values {
-    Boolean(BooleanBuilder),
-    Int64(Int64Builder),
-    Float64(Float64Builder),
-    Decimal(Decimal128Builder, u8, u8),
-    Date(Date32Builder),
-    Timestamp(Int64Builder, Unit, Zone),
-    Text(StringBuilder),
+/// One column's part of a batch, which becomes a page.
+#[derive(Clone)]
+pub(super) struct Leaf {
+    pub(super) physical: Physical,
+    pub(super) deepest: Levels,
+    /// In plain encoding, without the nulls.
+    pub(super) values: Vec<u8>,
+    pub(super) definitions: Vec<u8>,
+    /// Empty outside lists.
+    pub(super) repetitions: Vec<u8>,
+}
+
+#[derive(Clone)]
+pub(in crate::parquet) struct Column {
+    pub(in crate::parquet) reading: Reading,
+    pub(super) leaf: Leaf,
+    pub(super) fractions: Fractions,
+    /// How many records have added to it, and how long `values` was before the last.
+    records: usize,
+    record_start: usize,
 }
 
 impl Column {
-    pub(super) fn new(reading: Reading) -> Self {
-        // The default capacities would add up to a lot in a table of thousands of columns.
-        Self::with_capacity(reading, 0, 0)
-    }
-
-    fn with_capacity(reading: Reading, length: usize, text_bytes: usize) -> Self {
-        let values = match reading.stored_as {
-            Type::Boolean => Values::Boolean(BooleanBuilder::with_capacity(length)),
-            Type::Int64 => Values::Int64(Int64Builder::with_capacity(length)),
-            Type::Float64 => Values::Float64(Float64Builder::with_capacity(length)),
-            Type::Decimal { precision, scale } => {
-                let builder = Decimal128Builder::with_capacity(length)
-                    .with_precision_and_scale(precision, scale as i8);
-                Values::Decimal(
-                    builder.expect("a schema holds only valid decimals"),
-                    precision,
-                    scale,
-                )
-            }
-            Type::Date => Values::Date(Date32Builder::with_capacity(length)),
-            Type::Timestamp(unit, zone) => {
-                Values::Timestamp(Int64Builder::with_capacity(length), unit, zone)
-            }
-            Type::Text | Type::Json => {
-                Values::Text(StringBuilder::with_capacity(length, text_bytes))
-            }
+    pub(super) fn new(reading: Reading, deepest: Levels) -> Self {
+        let leaf = Leaf {
+            physical: Physical::of(reading.stored_as),
+            deepest,
+            values: Vec::new(),
+            definitions: Vec::new(),
+            repetitions: Vec::new(),
         };
-        Self { reading, values }
+        Self {
+            reading,
+            leaf,
+            fractions: Fractions::default(),
+            records: 0,
+            record_start: 0,
+        }
     }
 
     /// Adds the value that `text` spells, or nothing if it does not fit exactly.
-    #[inline]
-    pub(in crate::parquet) fn push(&mut self, text: &str) -> Option<()> {
-        let notation = self.reading.notation;
-        match &mut self.values {
-            Values::Text(_) if self.reading.is_vacant => return None,
-            Values::Text(values) => values.append_value(text),
-            Values::Boolean(values) => values.append_value(value::boolean(text)?),
-            Values::Int64(values) => {
-                values
-                    .append_value(value::short_integer(text).or_else(|| integer(text, notation))?);
+    #[inline(always)]
+    pub(in crate::parquet) fn push(&mut self, text: &str, repetition: u8) -> Option<()> {
+        let notation = &self.reading.notation;
+        let values = &mut self.leaf.values;
+        let start = values.len();
+        match self.reading.stored_as {
+            Type::Text if self.reading.is_vacant => return None,
+            Type::Text | Type::Json => push_text(text, values),
+            Type::Boolean => values.push(
+                value::boolean(text, notation.declared || notation.has_letter_booleans)?.into(),
+            ),
+            Type::Int64 => {
+                let integer = value::short_integer(text).or_else(|| integer(text, *notation))?;
+                values.extend_from_slice(&integer.to_le_bytes());
             }
-            Values::Float64(values) => values.append_value(float(text, notation)?),
-            Values::Decimal(values, precision, scale) => {
-                values.append_value(Number::parse(text, notation)?.to_decimal(*precision, *scale)?);
+            Type::Float64 => {
+                let float = float(text, *notation, &mut self.fractions)?;
+                values.extend_from_slice(&float.to_le_bytes());
             }
-            Values::Date(values) => {
-                values.append_value(Moment::parse(text, notation.date_order)?.to_days()?)
+            Type::Decimal { precision, scale } => {
+                let digits = Number::parse(text, *notation)?.to_decimal(precision, scale)?;
+                match self.leaf.physical {
+                    Physical::Fixed(width) => {
+                        values.extend(&digits.to_be_bytes()[16 - usize::from(width)..])
+                    }
+                    Physical::Int32 => values.extend((digits as i32).to_le_bytes()),
+                    _ => values.extend((digits as i64).to_le_bytes()),
+                }
             }
-            Values::Timestamp(values, unit, zone) => {
-                let moment = Moment::parse(text, notation.date_order)?;
-                let moment = if notation.declared {
-                    moment.or_midnight()
-                } else {
-                    moment
-                };
-                values.append_value(moment.to_timestamp(*unit, *zone)?);
+            Type::Date => {
+                let days = Moment::parse(text, notation.date_order)?.to_days()?;
+                values.extend_from_slice(&days.to_le_bytes());
+            }
+            Type::Timestamp(unit, zone) => {
+                let mut moment = Moment::parse(text, notation.date_order)?;
+                if notation.declared {
+                    moment = moment.or_midnight();
+                }
+                if notation.rounds_nanos && unit == Unit::Micros {
+                    moment = moment.rounded_to_micros();
+                }
+                values.extend_from_slice(&moment.to_timestamp(unit, zone)?.to_le_bytes());
             }
         }
+        self.push_levels(
+            Levels {
+                repetition,
+                ..self.leaf.deepest
+            },
+            start,
+        );
         Some(())
     }
 
     /// Adds a field that is text in a column of text, and null in any other: `""`, for one.
     pub(in crate::parquet) fn push_blank(&mut self, text: &str) {
-        match &mut self.values {
-            Values::Text(values) => values.append_value(text),
-            _ => self.push_nulls(1),
+        let start = self.leaf.values.len();
+        if self.leaf.physical == Physical::Bytes {
+            push_text(text, &mut self.leaf.values);
+            self.push_levels(self.leaf.deepest, start);
+        } else {
+            self.push_null(Levels::default());
         }
     }
 
+    /// Adds a null, or stands for an enclosing null or empty list, as `levels` say.
     #[inline]
-    pub(in crate::parquet) fn push_nulls(&mut self, count: usize) {
-        match &mut self.values {
-            Values::Boolean(values) => values.append_nulls(count),
-            Values::Int64(values) | Values::Timestamp(values, ..) => values.append_nulls(count),
-            Values::Float64(values) => values.append_nulls(count),
-            Values::Decimal(values, ..) => values.append_nulls(count),
-            Values::Date(values) => values.append_nulls(count),
-            Values::Text(values) => values.append_nulls(count),
+    pub(in crate::parquet) fn push_null(&mut self, levels: Levels) {
+        self.push_levels(levels, self.leaf.values.len());
+    }
+
+    #[inline(always)]
+    fn push_levels(&mut self, levels: Levels, value_start: usize) {
+        self.leaf.definitions.push(levels.definition);
+        if self.leaf.deepest.repetition > 0 {
+            self.leaf.repetitions.push(levels.repetition);
+        }
+        if levels.repetition == 0 {
+            self.records += 1;
+            self.record_start = value_start;
         }
     }
 
-    /// Takes the values, leaving room for about as many again.
-    pub(super) fn take(&mut self) -> ArrayRef {
-        let values = self.finish();
-        let text_bytes = values
-            .as_string_opt::<i32>()
-            .map_or(0, |texts| texts.values().len());
-        *self = Self::with_capacity(self.reading, values.len(), text_bytes + text_bytes / 8);
-        values
+    /// Takes back what an unfinished record added after `finished` others.
+    pub(super) fn keep_records(&mut self, finished: usize) {
+        if self.records > finished {
+            let Leaf {
+                values,
+                definitions,
+                repetitions,
+                ..
+            } = &mut self.leaf;
+            let start = repetitions.iter().rposition(|level| *level == 0);
+            let start = start.unwrap_or(finished);
+            repetitions.truncate(start);
+            definitions.truncate(start);
+            values.truncate(self.record_start);
+            self.records = finished;
+        }
     }
 
-    fn finish(&mut self) -> ArrayRef {
-        match &mut self.values {
-            Values::Boolean(values) => Arc::new(values.finish()),
-            Values::Int64(values) => Arc::new(values.finish()),
-            Values::Float64(values) => Arc::new(values.finish()),
-            Values::Decimal(values, ..) => Arc::new(values.finish()),
-            Values::Date(values) => Arc::new(values.finish()),
-            Values::Timestamp(values, unit, zone) => timestamps(&values.finish(), *unit, *zone),
-            Values::Text(values) => Arc::new(values.finish()),
+    /// Keeps about as much room as this batch needed. Otherwise every column would come to hold
+    /// as much as the longest record.
+    pub(super) fn clear(&mut self) {
+        let Leaf {
+            values,
+            definitions,
+            repetitions,
+            ..
+        } = &mut self.leaf;
+        for buffer in [values, definitions, repetitions] {
+            buffer.shrink_to(buffer.len() * 4);
+            buffer.clear();
         }
+        (self.records, self.fractions) = (0, Fractions::default());
     }
 }
 
+#[inline(always)]
+fn push_text(text: &str, values: &mut Vec<u8>) {
+    values.extend_from_slice(&(text.len() as u32).to_le_bytes());
+    values.extend_from_slice(text.as_bytes());
+}
+
+#[cold]
 fn integer(text: &str, notation: Notation) -> Option<i64> {
     let number = Number::parse(text, notation)?;
     if notation.declared {
@@ -144,29 +190,14 @@ fn integer(text: &str, notation: Notation) -> Option<i64> {
 }
 
 #[inline(always)]
-fn float(text: &str, notation: Notation) -> Option<f64> {
+fn float(text: &str, notation: Notation, fractions: &mut Fractions) -> Option<f64> {
     let Some(number) = Number::parse(text, notation) else {
         return value::non_finite(text);
     };
+    fractions.observe(number.decimals, text);
     number.to_float().or_else(|| {
         notation
             .declared
             .then(|| number.to_float_printed_in_full())?
     })
-}
-
-fn timestamps(ticks: &Int64Array, unit: Unit, zone: Zone) -> ArrayRef {
-    let zone = (zone == Zone::Utc).then_some("UTC");
-    match unit {
-        Unit::Micros => Arc::new(
-            ticks
-                .reinterpret_cast::<TimestampMicrosecondType>()
-                .with_timezone_opt(zone),
-        ),
-        Unit::Nanos => Arc::new(
-            ticks
-                .reinterpret_cast::<TimestampNanosecondType>()
-                .with_timezone_opt(zone),
-        ),
-    }
 }

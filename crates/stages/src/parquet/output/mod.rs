@@ -1,116 +1,195 @@
 //! Writes rows to Parquet a batch at a time, so that memory does not grow with the file.
+//!
+//! Values go straight into the form that they have in a page. The `parquet` crate would take them
+//! as Arrow arrays, copy them twice more, and keep a compressor for every column.
 
+mod batch;
 mod column;
+mod dictionary;
+mod file;
+mod hybrid;
 mod nested;
-mod properties;
+mod page;
+mod physical;
+mod thrift;
 
-use std::io::Write;
+use std::io::{self, Write};
 
-use arrow_array::RecordBatch;
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::file::metadata::KeyValue;
+use parquet::basic::Compression;
 
-pub(super) use column::Column;
-pub(super) use nested::{Builder, List, Object};
+pub(super) use batch::Batch;
+use batch::PlainPage;
+use column::Leaf;
+pub(super) use column::{Column, Levels};
+use dictionary::Dictionary;
+pub(super) use file::{ChunkInfo, FileWriter};
+pub(super) use nested::{Object, Shape, Slot};
+use page::{Encoder, Page};
+use physical::Physical;
 
-use super::error::Error;
+use super::error::{Error, excerpt};
 use super::infer::Plan;
-use super::schema;
-use super::settings::Settings;
+use super::value::Fractions;
 
-/// A batch ends at this many values or this much text, whichever comes first.
-const BATCH_VALUES: usize = 128 << 10;
-const BATCH_BYTES: usize = 4 << 20;
-/// Each batch has a cost for each column, which fewer rows than this would not repay.
-const BATCH_ROWS: usize = 256;
-/// The memory that encoded pages may take before their row group is written out.
+/// A row group ends with the batch that takes it past either of these.
 const ROW_GROUP_BYTES: usize = 32 << 20;
+const ROW_GROUP_ROWS: u64 = 1 << 20;
+/// Once a dictionary is this long, the rest of its column in that row group is plain.
+const DICTIONARY_BYTES: usize = 1 << 20;
+/// How many columns are named in notes on trailing zeros.
+const MOST_NOTES: usize = 5;
 
-pub(super) struct Writer<'a, W: Write + Send> {
-    /// The rows of the current batch.
-    pub(super) records: Object,
-    /// The output waits here until the first batch shows how best to encode each column.
-    unstarted: Option<W>,
-    file: Option<ArrowWriter<W>>,
-    footer: Vec<(String, String)>,
-    columns: usize,
-    rows: u64,
-    batch_values: usize,
-    batch_bytes: usize,
-    settings: &'a Settings,
-    cancelled: &'a dyn Fn() -> bool,
+pub(super) struct Writer<W> {
+    file: FileWriter<W>,
+    pub(super) compression: Compression,
+    /// Each column's part of the open row group.
+    chunks: Vec<Chunk>,
+    fractions: Vec<Fractions>,
+    group_rows: u64,
+    pub(super) rows: u64,
 }
 
-impl<'a, W: Write + Send> Writer<'a, W> {
-    pub(super) fn new(
-        plan: &Plan,
-        output: W,
-        settings: &'a Settings,
-        cancelled: &'a dyn Fn() -> bool,
-    ) -> Self {
-        Self {
-            records: Object::new(&plan.columns, &plan.stored.0),
-            footer: plan.footer.clone(),
-            unstarted: Some(output),
-            file: None,
-            columns: schema::leaves(&plan.columns),
+impl<W: Write> Writer<W> {
+    pub(super) fn new(plan: &Plan, output: W, compression: Compression) -> Result<Self, Error> {
+        Ok(Self {
+            file: FileWriter::new(output, &plan.stored, &plan.footer)?,
+            compression,
+            chunks: Vec::new(),
+            fractions: Vec::new(),
+            group_rows: 0,
             rows: 0,
-            batch_values: 0,
-            batch_bytes: 0,
-            settings,
-            cancelled,
-        }
+        })
     }
 
-    /// Counts a record just closed, which took `bytes` of text and has `listed` values in lists.
-    #[inline]
-    pub(super) fn count_record(&mut self, bytes: usize, listed: usize) -> Result<(), Error> {
-        self.rows += 1;
-        self.batch_values += self.columns + listed;
-        self.batch_bytes += bytes;
-        if self.batch_values >= BATCH_VALUES.max(BATCH_ROWS * self.columns)
-            || self.batch_bytes >= BATCH_BYTES
-        {
-            self.write_batch()?;
+    /// Takes the rows of an encoded batch, which is left empty.
+    pub(super) fn write(&mut self, batch: &mut Batch) -> Result<(), Error> {
+        if batch.rows > 0 {
+            self.chunks.resize_with(batch.columns.len(), Chunk::default);
+            self.fractions
+                .resize_with(batch.columns.len(), Fractions::default);
+            for (index, column) in batch.columns.iter().enumerate() {
+                let page = batch.pages[index].take();
+                self.chunks[index].add(&column.leaf, page, &mut batch.encoder)?;
+                if !column.reading.notation.declared {
+                    self.fractions[index].merge(&column.fractions);
+                }
+            }
+            self.rows += batch.rows as u64;
+            self.group_rows += batch.rows as u64;
+        }
+        batch.clear();
+        let memory: usize = self.chunks.iter().map(Chunk::memory).sum();
+        if memory >= ROW_GROUP_BYTES || self.group_rows >= ROW_GROUP_ROWS {
+            self.end_row_group(batch)?;
         }
         Ok(())
     }
 
-    fn write_batch(&mut self) -> Result<(), Error> {
-        if (self.cancelled)() {
-            return Err(Error::Cancelled);
+    fn end_row_group(&mut self, batch: &mut Batch) -> Result<(), Error> {
+        for (chunk, column) in self.chunks.drain(..).zip(&batch.columns) {
+            let (info, pages) =
+                chunk.finish(column.leaf.physical, self.compression, &mut batch.encoder)?;
+            self.file.write_chunk(&info, &pages)?;
         }
-        (self.batch_values, self.batch_bytes) = (0, 0);
-        let batch = RecordBatch::from(self.records.take());
-        if let Some(output) = self.unstarted.take() {
-            let options = ArrowWriterOptions::new()
-                .with_properties(properties::suited_to(&batch, self.columns, self.settings))
-                // Parquet's own types say everything, so readers need no Arrow schema.
-                .with_skip_arrow_metadata(true);
-            self.file = Some(ArrowWriter::try_new_with_options(
-                output,
-                batch.schema(),
-                options,
-            )?);
+        self.file
+            .end_row_group(std::mem::take(&mut self.group_rows))
+    }
+
+    /// Names the columns of floats in which a trailing zero seems to have meant something.
+    pub(super) fn notes(&self, record: &Object) -> impl Iterator<Item = String> {
+        let clashes = self.fractions.iter().enumerate();
+        let clashes = clashes.filter_map(|(index, fractions)| Some((index, fractions.clash()?)));
+        clashes.take(MOST_NOTES).map(|(index, (padded, short))| {
+            format!(
+                "column {} has both {padded} and {short}, and a number keeps no trailing zero; if these are \
+                 versions or codes, give it the type text in the schema",
+                excerpt(&record.path_of(index))
+            )
+        })
+    }
+
+    /// Returns the output, flushed. The batch only lends its compressor.
+    pub(super) fn finish(mut self, batch: &mut Batch) -> Result<W, Error> {
+        if self.group_rows > 0 {
+            self.end_row_group(batch)?;
         }
-        let file = self.file.as_mut().expect("the file has started");
-        file.write(&batch)?;
-        if file.in_progress_size() >= ROW_GROUP_BYTES {
-            file.flush()?;
-        }
+        self.file.finish()
+    }
+}
+
+/// One column's pages in one row group.
+#[derive(Default)]
+struct Chunk {
+    pages: Vec<Vec<u8>>,
+    page_memory: usize,
+    uncompressed_bytes: usize,
+    values: u64,
+    nulls: u64,
+    dictionary: Dictionary,
+    /// Readers expect no page of indices after a plain one.
+    is_plain: bool,
+    /// The least and the greatest value of the plain pages.
+    extremes: Vec<u8>,
+}
+
+impl Chunk {
+    fn add(
+        &mut self,
+        leaf: &Leaf,
+        plain: Option<PlainPage>,
+        encoder: &mut Encoder,
+    ) -> io::Result<()> {
+        // Nor do all readers take an empty dictionary.
+        let is_empty = leaf.values.is_empty() && self.dictionary.len() == 0;
+        self.is_plain |=
+            plain.is_some() || is_empty || self.dictionary.values.len() >= DICTIONARY_BYTES;
+        let Page {
+            bytes,
+            uncompressed_bytes,
+        } = if self.is_plain {
+            let plain = plain.map_or_else(|| PlainPage::of(leaf, encoder), Ok)?;
+            self.extremes.extend(plain.extremes);
+            self.extremes = leaf.physical.extremes(&self.extremes);
+            plain.page
+        } else {
+            encoder.indexed(leaf, &mut self.dictionary)?
+        };
+        self.page_memory += size_of_val(&bytes) + bytes.capacity();
+        self.pages.push(bytes);
+        self.uncompressed_bytes += uncompressed_bytes;
+        self.values += leaf.definitions.len() as u64;
+        let is_null = |level: &&u8| **level < leaf.deepest.definition;
+        self.nulls += leaf.definitions.iter().filter(is_null).count() as u64;
         Ok(())
     }
 
-    /// Returns the output, and how many rows it holds.
-    pub(super) fn finish(mut self) -> Result<(W, u64), Error> {
-        self.write_batch()?;
-        let mut file = self.file.expect("a batch starts the file");
-        for (key, value) in self.footer {
-            file.append_key_value_metadata(KeyValue::new(key, value));
+    fn memory(&self) -> usize {
+        self.page_memory + self.dictionary.memory()
+    }
+
+    fn finish(
+        mut self,
+        physical: Physical,
+        codec: Compression,
+        encoder: &mut Encoder,
+    ) -> io::Result<(ChunkInfo, Vec<Vec<u8>>)> {
+        let mut dictionary_bytes = 0;
+        if self.dictionary.len() > 0 {
+            let page = encoder.dictionary(&self.dictionary)?;
+            dictionary_bytes = page.bytes.len() as u64;
+            self.uncompressed_bytes += page.uncompressed_bytes;
+            self.pages.insert(0, page.bytes);
+            self.extremes
+                .extend(physical.extremes(&self.dictionary.values));
         }
-        let mut output = file.into_inner()?;
-        output.flush()?;
-        Ok((output, self.rows))
+        let info = ChunkInfo {
+            codec,
+            values: self.values,
+            dictionary_bytes,
+            uncompressed_bytes: self.uncompressed_bytes as u64,
+            nulls: self.nulls,
+            bounds: physical.bounds(&self.extremes),
+        };
+        Ok((info, self.pages))
     }
 }

@@ -34,7 +34,15 @@ pub const SETTINGS: &[Setting] = &[
         name: "format",
         variable: "PENSTOCK_PARQUET_FORMAT",
         value_name: "FORMAT",
-        help: "Read every file as csv, tsv or jsonl, whatever its name. Default: by its extension",
+        help: "Read every file as this, whatever its name: csv, tsv, json or jsonl; or a dump of \
+               postgres, postgres-csv, mysql, redshift or dynamodb. Default: by its extension",
+    },
+    Setting {
+        name: "records",
+        variable: "PENSTOCK_PARQUET_RECORDS",
+        value_name: "PATH",
+        help: "The key under which JSON holds its records, such as Records or data.items. \
+               Default: each outermost object, or each object of an outermost array",
     },
     Setting {
         name: "encoding",
@@ -63,6 +71,20 @@ pub const SETTINGS: &[Setting] = &[
         value_name: "LINE",
         help: "The number of the line that names the columns (lines above it are skipped), or \
                none. Default: the first row below any title",
+    },
+    Setting {
+        name: "comment",
+        variable: "PENSTOCK_PARQUET_COMMENT",
+        value_name: "CHARACTER",
+        help: "Skip lines of CSV and TSV that start with this: hash (#), or any one punctuation \
+               character. Default: none",
+    },
+    Setting {
+        name: "empty-rows",
+        variable: "PENSTOCK_PARQUET_EMPTY_ROWS",
+        value_name: "ACTION",
+        help: "What to do with a row whose fields are all empty: skip it, or keep it as nulls. \
+               Default: skip it with a warning, but keep it in a database's dump",
     },
     Setting {
         name: "short-rows",
@@ -98,6 +120,20 @@ pub const SETTINGS: &[Setting] = &[
         value_name: "ORDER",
         help: "How to read a date like 01/02/2026: dmy or mdy. Default: as the rest of its \
                column proves, or else it stays text",
+    },
+    Setting {
+        name: "nanoseconds",
+        variable: "PENSTOCK_PARQUET_NANOSECONDS",
+        value_name: "ACTION",
+        help: "What to do with times finer than a microsecond, which Spark refuses: keep them, or \
+               round them. Default: keep them with a warning, and in a table as text",
+    },
+    Setting {
+        name: "max-bad-rows",
+        variable: "PENSTOCK_PARQUET_MAX_BAD_ROWS",
+        value_name: "COUNT",
+        help: "Keep up to this many bad rows of each file aside, and convert the rest. \
+               Default: 0, so that one bad row fails its file",
     },
     Setting {
         name: "max-expanded-size",

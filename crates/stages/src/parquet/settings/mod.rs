@@ -3,7 +3,7 @@
 mod listing;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use bytesize::ByteSize;
 use encoding_rs::Encoding;
@@ -28,13 +28,18 @@ pub struct Settings {
     pub(super) format: Option<Format>,
     pub(super) encoding: &'static Encoding,
     pub(super) delimiter: Option<u8>,
-    pub(super) quote: Quote,
+    pub(super) quote: Option<Quote>,
+    pub(super) comment: Option<u8>,
     pub(super) header: Header,
     pub(super) short_rows: ShortRows,
+    pub(super) empty_rows: Option<EmptyRows>,
     pub(super) null_values: Vec<String>,
     pub(super) decimal_mark: Option<DecimalMark>,
     pub(super) thousands_mark: Option<char>,
     pub(super) date_order: Option<DateOrder>,
+    pub(super) nanoseconds: Option<Nanoseconds>,
+    records: Vec<String>,
+    pub(super) max_bad_rows: u64,
     pub(super) max_expanded_size: ByteSize,
 }
 
@@ -42,7 +47,47 @@ pub struct Settings {
 pub(super) enum Format {
     Csv,
     Tsv,
-    JsonLines,
+    Dump(Dump),
+    Json,
+    /// JSON in which every value is wrapped in its type.
+    DynamoDb,
+}
+
+/// The text that a database writes of a table.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Dump {
+    Postgres,
+    PostgresCsv,
+    MySql,
+    Redshift,
+}
+
+impl Dump {
+    pub(super) fn delimiter(self) -> u8 {
+        match self {
+            Self::Postgres | Self::MySql => b'\t',
+            Self::PostgresCsv => b',',
+            Self::Redshift => b'|',
+        }
+    }
+
+    /// Whether backslashes protect delimiters and line ends, and `\N` is null.
+    pub(super) fn has_escapes(self) -> bool {
+        self != Self::PostgresCsv
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum EmptyRows {
+    Skip,
+    Keep,
+}
+
+/// What becomes of a column of times with digits past the microsecond.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Nanoseconds {
+    Keep,
+    Round,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -99,7 +144,12 @@ impl Default for Settings {
             format: None,
             encoding: encoding_rs::UTF_8,
             delimiter: None,
-            quote: Quote::Double,
+            quote: None,
+            comment: None,
+            empty_rows: None,
+            nanoseconds: None,
+            records: Vec::new(),
+            max_bad_rows: 0,
             header: Header::Auto,
             short_rows: ShortRows::Fail,
             null_values: Vec::new(),
@@ -163,7 +213,7 @@ impl Settings {
     }
 
     fn apply(&mut self, name: &str, value: &str) -> Result<(), String> {
-        use {DateOrder::*, DecimalMark::*, Format::*};
+        use {DateOrder::*, DecimalMark::*};
         let word = value.trim().to_ascii_lowercase();
         let word = word.as_str();
         match name {
@@ -175,10 +225,18 @@ impl Settings {
             }
             "compression" => self.compression = compression(word)?,
             "format" => {
-                self.format = Some(one_of(
-                    word,
-                    &[("csv", Csv), ("tsv", Tsv), ("jsonl", JsonLines)],
-                )?)
+                let formats = [
+                    ("csv", Format::Csv),
+                    ("tsv", Format::Tsv),
+                    ("jsonl", Format::Json),
+                    ("json", Format::Json),
+                    ("dynamodb", Format::DynamoDb),
+                    ("postgres", Format::Dump(Dump::Postgres)),
+                    ("postgres-csv", Format::Dump(Dump::PostgresCsv)),
+                    ("mysql", Format::Dump(Dump::MySql)),
+                    ("redshift", Format::Dump(Dump::Redshift)),
+                ];
+                self.format = Some(one_of(word, &formats)?);
             }
             "encoding" => {
                 self.encoding = Encoding::for_label_no_replacement(word.as_bytes())
@@ -192,7 +250,37 @@ impl Settings {
                     ("backslash", Quote::Backslash),
                     ("none", Quote::None),
                 ];
-                self.quote = one_of(word, &styles)?;
+                self.quote = Some(one_of(word, &styles)?);
+            }
+            "comment" => {
+                self.comment = match word.as_bytes() {
+                    b"hash" => Some(b'#'),
+                    &[mark] if mark.is_ascii_punctuation() && !b"\"'".contains(&mark) => Some(mark),
+                    _ => {
+                        return Err(expected(
+                            word,
+                            "hash, or one punctuation character such as #",
+                        ));
+                    }
+                };
+            }
+            "empty-rows" => {
+                self.empty_rows = Some(one_of(
+                    word,
+                    &[("skip", EmptyRows::Skip), ("keep", EmptyRows::Keep)],
+                )?)
+            }
+            "nanoseconds" => {
+                self.nanoseconds = Some(one_of(
+                    word,
+                    &[("keep", Nanoseconds::Keep), ("round", Nanoseconds::Round)],
+                )?)
+            }
+            "records" => self.records = records_path(value)?,
+            "max-bad-rows" => {
+                self.max_bad_rows = word
+                    .parse()
+                    .map_err(|_| expected(word, "a number of rows, such as 100"))?;
             }
             "header" => {
                 self.header = match (word, word.parse()) {
@@ -236,6 +324,24 @@ impl Settings {
         Ok(())
     }
 
+    /// The keys that lead to the records in a file of JSON.
+    pub(super) fn records_path(&self) -> &[String] {
+        static DYNAMODB: LazyLock<[String; 1]> = LazyLock::new(|| ["Item".to_owned()]);
+        match self.format {
+            Some(Format::DynamoDb) if self.records.is_empty() => &*DYNAMODB,
+            _ => &self.records,
+        }
+    }
+
+    /// Whether `t` and `f` are booleans.
+    pub(super) fn has_letter_booleans(&self) -> bool {
+        matches!(self.format, Some(Format::Dump(dump)) if dump != Dump::MySql)
+    }
+
+    pub(super) fn rounds_nanos(&self) -> bool {
+        self.nanoseconds == Some(Nanoseconds::Round)
+    }
+
     /// The decimal mark, if it is set or follows from the thousands mark.
     pub(super) fn known_decimal_mark(&self) -> Option<DecimalMark> {
         self.decimal_mark.or(match self.thousands_mark {
@@ -265,6 +371,28 @@ fn one_of<T: Copy>(word: &str, choices: &[(&str, T)]) -> Result<T, String> {
         let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
         expected(word, &names.join(" or "))
     })
+}
+
+/// `data.items`, or the same as jq and JSONPath spell it: `.data.items[]`, `$.data.items[*]`.
+fn records_path(value: &str) -> Result<Vec<String>, String> {
+    let path = value.trim();
+    let path = path
+        .strip_prefix("$.")
+        .or(path.strip_prefix('.'))
+        .unwrap_or(path);
+    let keys = path.split('.').map(|key| {
+        key.trim_end_matches("[]")
+            .trim_end_matches("[*]")
+            .to_owned()
+    });
+    let keys: Vec<_> = keys.collect();
+    if keys.iter().any(String::is_empty) {
+        return Err(expected(
+            value,
+            "keys separated by dots, such as Records or data.items",
+        ));
+    }
+    Ok(keys)
 }
 
 fn zstd(level: i32) -> Option<Compression> {

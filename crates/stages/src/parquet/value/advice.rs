@@ -11,16 +11,14 @@ pub(in crate::parquet) enum Advice {
     ThousandsMark,
     DateOrder,
     NullValues,
+    Nanoseconds,
 }
 
 impl Advice {
     /// For a field of CSV or TSV that could not be read in this notation.
     pub(in crate::parquet) fn for_field(text: &str, notation: Notation) -> Option<Self> {
         let text = unpadded(text);
-        if USUAL_NULLS
-            .iter()
-            .any(|null| text.eq_ignore_ascii_case(null))
-        {
+        if is_usual_null(text) {
             Some(Self::NullValues)
         } else if Number::parse(text, notation).is_some() {
             None
@@ -34,8 +32,12 @@ impl Advice {
     }
 
     pub(in crate::parquet) fn for_date(text: &str, notation: Notation) -> Option<Self> {
-        (Moment::parse(text, notation.date_order).is_none() && is_date(text))
-            .then_some(Self::DateOrder)
+        match Moment::parse(text, notation.date_order) {
+            Some(moment) => {
+                (moment.has_nanos() && !notation.rounds_nanos).then_some(Self::Nanoseconds)
+            }
+            None => is_date(text).then_some(Self::DateOrder),
+        }
     }
 
     /// Whether the rest of the file might settle it, with no setting.
@@ -51,14 +53,50 @@ impl Advice {
             Self::ThousandsMark => "if its digits are grouped, set thousands-mark",
             Self::DateOrder => "set date-order to dmy or mdy",
             Self::NullValues => "if it stands for a missing value, add it to null-values",
+            Self::Nanoseconds => "set nanoseconds to round, if microseconds are enough",
         }
     }
+}
+
+/// Whether it is one of the usual ways to write a missing value.
+fn is_usual_null(text: &str) -> bool {
+    USUAL_NULLS
+        .iter()
+        .any(|null| text.eq_ignore_ascii_case(null))
 }
 
 /// Whether it is a number, a date or a boolean in any notation.
 pub(in crate::parquet) fn looks_typed(text: &str) -> bool {
     let text = unpadded(text);
-    is_number(text, None) || is_date(text) || boolean(text).is_some() || is_grouped_number(text)
+    is_number(text, None)
+        || is_date(text)
+        || boolean(text, false).is_some()
+        || is_grouped_number(text)
+}
+
+/// Whether an amount, such as `1.234,5 €`, can only be read with this decimal mark. None if it is
+/// neither such an amount nor a missing value.
+pub(in crate::parquet) fn proves_mark(text: &str, mark: DecimalMark) -> Option<bool> {
+    let amount = text.trim_matches([' ', '\u{a0}', '%', '$', '€', '£']);
+    let reads_with = |mark: DecimalMark| {
+        let groups = ",. '"
+            .chars()
+            .filter(|group| *group != char::from(mark as u8));
+        let mut notations = groups.map(|group| Notation {
+            thousands_mark: Some(group),
+            ..Notation::with_mark(mark)
+        });
+        notations.any(|notation| Number::parse(amount, notation).is_some())
+    };
+    let other = match mark {
+        DecimalMark::Point => DecimalMark::Comma,
+        DecimalMark::Comma => DecimalMark::Point,
+    };
+    if reads_with(mark) {
+        Some(!reads_with(other))
+    } else {
+        is_usual_null(amount).then_some(false)
+    }
 }
 
 fn is_number(text: &str, thousands_mark: Option<char>) -> bool {
@@ -80,7 +118,7 @@ fn is_grouped_number(text: &str) -> bool {
     ",. '".chars().any(|mark| is_number(text, Some(mark)))
 }
 
-fn is_date(text: &str) -> bool {
+pub(in crate::parquet) fn is_date(text: &str) -> bool {
     [DateOrder::DayFirst, DateOrder::MonthFirst]
         .into_iter()
         .any(|order| Moment::parse(text, Some(order)).is_some())

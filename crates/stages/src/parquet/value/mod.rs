@@ -1,10 +1,12 @@
 //! Reads one value from its text, exactly or not at all.
 
 mod advice;
+mod fractions;
 mod number;
 mod time;
 
-pub(super) use advice::{Advice, looks_typed};
+pub(super) use advice::{Advice, is_date, looks_typed, proves_mark};
+pub(super) use fractions::Fractions;
 pub(super) use number::{Form, Number, non_finite, short_integer};
 pub(super) use time::Moment;
 
@@ -21,6 +23,10 @@ pub(super) struct Notation {
     /// The schema gives the type, so spellings that would not prove it are read too:
     /// `+5` or `5.0` as an integer, a date as its midnight.
     pub(super) declared: bool,
+    /// `t` and `f` are booleans, as PostgreSQL writes them.
+    pub(super) has_letter_booleans: bool,
+    /// Times are rounded to the microsecond, if the type holds no more.
+    pub(super) rounds_nanos: bool,
 }
 
 impl Notation {
@@ -32,11 +38,12 @@ impl Notation {
     }
 }
 
-pub(super) fn boolean(text: &str) -> Option<bool> {
-    if text.eq_ignore_ascii_case("true") {
-        Some(true)
-    } else {
-        text.eq_ignore_ascii_case("false").then_some(false)
+#[inline]
+pub(super) fn boolean(text: &str, takes_letters: bool) -> Option<bool> {
+    match text {
+        "t" | "f" if takes_letters => Some(text == "t"),
+        _ if text.eq_ignore_ascii_case("true") => Some(true),
+        _ => text.eq_ignore_ascii_case("false").then_some(false),
     }
 }
 

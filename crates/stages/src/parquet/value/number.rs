@@ -21,6 +21,8 @@ pub(in crate::parquet) struct Number<'a> {
     digits: u128,
     exponent: i32,
     pub(in crate::parquet) form: Form,
+    /// How many digits follow the mark. Zero if there is an exponent.
+    pub(in crate::parquet) decimals: u8,
     /// The text, if Rust's own float parser would read it as it stands.
     plain_text: Option<&'a str>,
 }
@@ -98,6 +100,11 @@ impl<'a> Number<'a> {
             digits,
             exponent,
             form,
+            decimals: if rest.is_empty() {
+                fraction.len().try_into().unwrap_or(0)
+            } else {
+                0
+            },
             plain_text,
         })
     }
@@ -126,6 +133,7 @@ impl<'a> Number<'a> {
             digits,
             exponent,
             form,
+            decimals,
             ..
         } = Number::parse_ungrouped(&joined, notation)?;
         Some(Self {
@@ -133,6 +141,7 @@ impl<'a> Number<'a> {
             digits,
             exponent,
             form,
+            decimals,
             plain_text: None,
         })
     }

@@ -58,13 +58,28 @@ impl Moment {
 
     /// The narrowest type that holds it.
     pub(in crate::parquet) fn narrowest_type(self) -> Type {
-        let unit = if self.nanos.is_multiple_of(1000) {
-            Unit::Micros
-        } else {
+        let unit = if self.has_nanos() {
             Unit::Nanos
+        } else {
+            Unit::Micros
         };
         self.zone
             .map_or(Type::Date, |zone| Type::Timestamp(unit, zone))
+    }
+
+    /// Whether it has digits past the microsecond.
+    pub(in crate::parquet) fn has_nanos(self) -> bool {
+        !self.nanos.is_multiple_of(1000)
+    }
+
+    /// To the nearest microsecond. A half goes to the later.
+    pub(in crate::parquet) fn rounded_to_micros(self) -> Self {
+        let nanos = (self.nanos + 500) / 1000 * 1000;
+        Self {
+            seconds: self.seconds + i64::from(nanos / 1_000_000_000),
+            nanos: nanos % 1_000_000_000,
+            ..self
+        }
     }
 
     pub(in crate::parquet) fn to_days(self) -> Option<i32> {

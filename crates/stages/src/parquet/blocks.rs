@@ -1,0 +1,180 @@
+//! Converts a file block by block, on as many cores as other conversions leave free.
+//!
+//! Where a record starts is known only once all before it is read. So a helper thread assumes
+//! that its block starts with one. If every earlier block ended with a record, it was right.
+//! At anything unusual, a fault included, the helpers' work is dropped and this thread reads on
+//! alone. The output is therefore the same, byte for byte, with any number of helpers.
+
+use std::collections::VecDeque;
+use std::io::Write;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread;
+
+use super::error::Error;
+use super::input::{End, Source, Window};
+use super::json::Place;
+use super::output::{Batch, Object, Writer};
+use super::rejects::OnBadRow;
+use super::table::Table;
+use super::tally::Tally;
+
+/// Smaller files are done before helpers would repay their start.
+const BLOCKS_ALONE: u32 = 4;
+/// Reading, dictionaries and writing stay on one thread, which more helpers would only wait for.
+const MOST_HELPERS: usize = 8;
+
+static CORES: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+static CONVERSIONS: AtomicUsize = AtomicUsize::new(0);
+
+/// Counts a conversion as running in this process, until it is dropped.
+pub(super) struct Running(());
+
+impl Running {
+    pub(super) fn start() -> Self {
+        CONVERSIONS.fetch_add(1, Relaxed);
+        Self(())
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        CONVERSIONS.fetch_sub(1, Relaxed);
+    }
+}
+
+/// One more than this conversion's share of the cores, so that none idles between blocks.
+fn helpers() -> usize {
+    match *CORES / CONVERSIONS.load(Relaxed).max(1) {
+        ..2 => 0,
+        share => (share + 1).min(MOST_HELPERS),
+    }
+}
+
+pub(super) struct Blocks<'a, W> {
+    pub(super) table: &'a Table<'a>,
+    pub(super) record: &'a Object,
+    pub(super) source: Source<'a>,
+    pub(super) writer: &'a mut Writer<W>,
+    pub(super) tally: &'a mut Tally,
+}
+
+/// What a helper hands back.
+struct Attempt {
+    block: Vec<u8>,
+    batch: Batch,
+    /// Its tally and how many lines it had, if it was all whole, good records.
+    read: Option<(Tally, u64)>,
+}
+
+impl<W: Write> Blocks<'_, W> {
+    /// Writes every row from the source's position on.
+    pub(super) fn write(
+        mut self,
+        batch: &mut Batch,
+        on_bad_row: OnBadRow<'_>,
+    ) -> Result<(), Error> {
+        self.source.read_in_blocks();
+        let mut place = Place::default();
+        let (mut alone, mut patience) = (0, BLOCKS_ALONE);
+        while self.source.step(|window| {
+            let position = self.table.append(
+                window,
+                &mut place,
+                self.record,
+                batch,
+                self.tally,
+                on_bad_row,
+            )?;
+            batch.encode()?;
+            self.writer.write(batch)?;
+            Ok(position)
+        })? {
+            alone += 1;
+            if alone >= patience && place.is_outermost() && helpers() > 0 {
+                let helped = self.write_with_helpers(batch)?;
+                // A file that is unusual throughout should not keep wasting their work.
+                patience = if helped < BLOCKS_ALONE {
+                    patience * 2
+                } else {
+                    1
+                };
+                alone = 0;
+            }
+        }
+        Ok(())
+    }
+
+    /// Goes on until a block is unusual or the last, and returns how many it wrote.
+    fn write_with_helpers(&mut self, empty: &Batch) -> Result<u32, Error> {
+        let (table, record) = (self.table, self.record);
+        let join = |helper: thread::ScopedJoinHandle<'_, Attempt>| {
+            helper
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        };
+        thread::scope(|scope| {
+            let mut working = VecDeque::new();
+            let mut spares = Vec::new();
+            let mut written = 0u32;
+            loop {
+                while working.len() < helpers() {
+                    let (buffer, batch) = match spares.pop() {
+                        Some(spare) => spare,
+                        None => (Vec::new(), empty.another(self.writer.compression)?),
+                    };
+                    let Some(block) = self.source.take_block(buffer)? else {
+                        break;
+                    };
+                    let work = move || attempt(table, record, block, batch);
+                    working.push_back(thread::Builder::new().spawn_scoped(scope, work)?);
+                }
+                let Some(Attempt {
+                    block,
+                    mut batch,
+                    read,
+                }) = working.pop_front().map(join)
+                else {
+                    return Ok(written);
+                };
+                let Some((tally, lines)) = read else {
+                    for later in working.into_iter().rev() {
+                        self.source.put_back(join(later).block);
+                    }
+                    self.source.put_back(block);
+                    return Ok(written);
+                };
+                self.writer.write(&mut batch)?;
+                self.tally.add(tally, self.source.line);
+                self.source.line += lines;
+                spares.push((block, batch));
+                written = written.saturating_add(1);
+            }
+        })
+    }
+}
+
+fn attempt(table: &Table<'_>, record: &Object, block: Vec<u8>, mut batch: Batch) -> Attempt {
+    let read = simdutf8::basic::from_utf8(&block).ok().and_then(|text| {
+        let window = Window {
+            text,
+            line: 0,
+            end: End::More,
+        };
+        let (mut place, mut tally) = (Place::default(), Tally::default());
+        let position = table
+            .append(
+                window,
+                &mut place,
+                record,
+                &mut batch,
+                &mut tally,
+                &mut |row| Err(row.fault.into()),
+            )
+            .ok()?;
+        let is_whole = position.offset == text.len() && place.is_outermost();
+        (is_whole && batch.encode().is_ok()).then_some((tally, position.line))
+    });
+    Attempt { block, batch, read }
+}
