@@ -14,8 +14,12 @@ Metadata:
         Parameters:
           - ExistingInputBucket
           - InputPrefix
+          - IncludePatterns
+          - ExcludePatterns
+          - SkipMissing
           - ExistingOutputBucket
           - OutputPrefix
+          - RelativeToInputPrefix
           - BucketKey
           - StageMemory
           - StageDisk
@@ -91,6 +95,23 @@ Parameters:
     # Only characters that URL encoding leaves alone, so that S3's filter cannot silently miss.
     AllowedPattern: ^([\w.-]+/)*$
     ConstraintDescription: must be empty or end in /, with only letters, digits and _ . - between slashes
+  IncludePatterns:
+    Description: Convert only the names that match one of these, such as *.csv,clicks-*. Empty takes all.
+    Type: String
+    Default: ""
+    AllowedPattern: ^([^,{}\s]+(,[^,{}\s]+)*)?$
+    ConstraintDescription: must be patterns with commas between them, and no braces or spaces (? matches a space)
+  ExcludePatterns:
+    Description: Skip the names that match one of these, such as _SUCCESS,*.manifest.
+    Type: String
+    Default: ""
+    AllowedPattern: ^([^,{}\s]+(,[^,{}\s]+)*)?$
+    ConstraintDescription: must be patterns with commas between them, and no braces or spaces (? matches a space)
+  SkipMissing:
+    Description: Whether to skip a file that was deleted before its turn, rather than dead-letter its message.
+    Type: String
+    Default: "false"
+    AllowedValues: ["false", "true"]
   ExistingOutputBucket:
     Description: Your own bucket to write. Empty makes one.
     Type: String
@@ -103,6 +124,11 @@ Parameters:
     Default: ""
     AllowedPattern: ^([\w.=-]+/)*$
     ConstraintDescription: must be empty or end in /, with only letters, digits and _ . = - between slashes
+  RelativeToInputPrefix:
+    Description: Whether to leave InputPrefix out of the outputs' names, as `penstock run --from` does.
+    Type: String
+    Default: "false"
+    AllowedValues: ["false", "true"]
   BucketKey:
     Description: The ARN of the KMS key that encrypts your own buckets, if you manage one.
     Type: String
@@ -122,7 +148,7 @@ Parameters:
     MinValue: 512
     MaxValue: 10240
   StageTimeout:
-    Description: Seconds that one batch may take. A failed file is tried again after six times this.
+    Description: Seconds that one batch may take. A file that fails for a passing cause is tried again after six times this.
     Type: String
     Default: "300"
     AllowedValues: ["60", "300", "900"]
@@ -268,6 +294,7 @@ Conditions:
   HasStage: !Not [!Equals [!Ref Parts, scaler]]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopic, ""]]
   HasInputPrefix: !Not [!Equals [!Ref InputPrefix, ""]]
+  IsRelativeToInputPrefix: !Equals [!Ref RelativeToInputPrefix, "true"]
   HasBucketKey: !Not [!Equals [!Ref BucketKey, ""]]
   MakesInputBucket: !And [!Condition HasStage, !Equals [!Ref ExistingInputBucket, ""]]
   WatchesExistingBucket: !And [!Condition HasStage, !Not [!Equals [!Ref ExistingInputBucket, ""]]]
@@ -637,6 +664,16 @@ Resources:
           PENSTOCK_OUTPUT: !Sub
             - s3://${Bucket}/${OutputPrefix}
             - Bucket: !If [MakesOutputBucket, !Ref OutputBucket, !Ref ExistingOutputBucket]
+          PENSTOCK_QUEUE_URL: !Ref StageQueue
+          PENSTOCK_INCLUDE: !Ref IncludePatterns
+          PENSTOCK_EXCLUDE: !Ref ExcludePatterns
+          PENSTOCK_SKIP_MISSING: !Ref SkipMissing
+          PENSTOCK_RELATIVE_TO: !If
+            - IsRelativeToInputPrefix
+            - !Sub
+              - s3://${Bucket}/${InputPrefix}
+              - Bucket: !If [MakesInputBucket, !Ref InputBucket, !Ref ExistingInputBucket]
+            - ""
           PENSTOCK_PARQUET_SCHEMA: !Ref ParquetSchema
           PENSTOCK_PARQUET_COMPRESSION: !Ref ParquetCompression
           PENSTOCK_PARQUET_FORMAT: !Ref ParquetFormat
@@ -691,7 +728,7 @@ Resources:
             Statement:
               - Sid: TakeMessages
                 Effect: Allow
-                Action: [sqs:DeleteMessage, sqs:GetQueueAttributes, sqs:ReceiveMessage]
+                Action: [sqs:ChangeMessageVisibility, sqs:DeleteMessage, sqs:GetQueueAttributes, sqs:ReceiveMessage]
                 Resource: !GetAtt StageQueue.Arn
               - Sid: Load
                 Effect: Allow
@@ -906,6 +943,8 @@ Resources:
                 {"type": "metric", "width": 8, "height": 6, "properties": {
                   "title": "Files", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
                   ["penstock", "ItemsSaved", "Stack", "${AWS::StackName}"],
+                  ["penstock", "ItemsSkipped", "Stack", "${AWS::StackName}"],
+                  ["penstock", "ItemsWarned", "Stack", "${AWS::StackName}"],
                   ["penstock", "ItemsFailed", "Stack", "${AWS::StackName}"]]}},
                 {"type": "metric", "width": 8, "height": 6, "properties": {
                   "title": "Messages waiting, and dead letters", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [

@@ -1,9 +1,13 @@
 """`penstock run`, the stage runner and the example stages, on moto."""
 
+import gzip
 import io
 import itertools
 import json
 import os
+import re
+import select
+import shlex
 import signal
 import subprocess
 import sys
@@ -100,6 +104,9 @@ def test_a_folder_run_names_each_failure_and_resumes(tmp_path):
         (f"parquet --from {NOWHERE}/1/queue --to out", "Connection refused"),
         ("parquet --from s3://bucket --to out", "Connection refused"),
         ("parquet --from . --to s3://bucket", "Connection refused"),
+        ("parquet --from . --to out --include *.{csv,tsv}", "braces"),
+        ("parquet --from . --to out --suffix /a", "no slash"),
+        ("parquet --from . --to out --relative-to elsewhere", "lie above it"),
         ("exec --from . --to out -- no-such-program", "no-such-program"),
     ],
 )
@@ -125,6 +132,57 @@ def test_a_prefix_is_copied_whole_within_a_small_budget(moto, bucket):
 
     again = run(moto, "exec", *places, "--skip-existing", "--", "false")
     assert "0 saved, 3 skipped, 0 failed" in again.stdout
+
+
+def test_an_odd_key_or_one_that_would_replace_an_input_fails_alone(moto, bucket):
+    for key in ["a", "b//x", "c", "in/a"]:
+        bucket.put(f"d/in/{key}", key.encode())
+    places = ["--from", f"{bucket.url}/d/in", "--to", f"{bucket.url}/d"]
+    summary = json.loads(run(moto, "exec", *places, "--json", "--", "cat").stdout)
+    assert [failure["name"] for failure in summary["failures"]] == ["b//x", "in/a"]
+    assert [bucket.get(key) for key in ["d/a", "d/c", "d/in/a"]] == [b"a", b"c", b"a"]
+
+
+def test_a_bucket_with_default_retention_takes_an_output(moto, tmp_path):
+    s3, name = boto3.client("s3"), f"locked-{uuid.uuid4().hex}"
+    s3.create_bucket(Bucket=name, ObjectLockEnabledForBucket=True)
+    rule = {"DefaultRetention": {"Mode": "GOVERNANCE", "Days": 1}}
+    lock = {"ObjectLockEnabled": "Enabled", "Rule": rule}
+    s3.put_object_lock_configuration(Bucket=name, ObjectLockConfiguration=lock)
+    (tmp_path / "a").write_text("text")
+    result = run(moto, "exec", "--from", tmp_path, "--to", f"s3://{name}", "--", "cat")
+    assert result.returncode == 0, result.stdout
+    assert s3.get_object(Bucket=name, Key="a")["Body"].read() == b"text"
+
+
+def test_the_manuals_exec_example_reads_compressed_logs_and_logs_standard_error(tmp_path):
+    log = b"fine\nERROR one\n"
+    (tmp_path / "logs").mkdir()
+    for name, data in [
+        ("a", log),
+        ("b.gz", gzip.compress(log)),
+        ("cut.gz", gzip.compress(log)[:-9]),
+    ]:
+        (tmp_path / "logs" / name).write_bytes(data)
+    manual = (ROOT / "docs/stages.md").read_text().replace("\\\n", "")
+    example = shlex.split(re.search(r"^penstock run (exec .*)", manual, re.MULTILINE)[1])
+    assert "2 saved, 0 skipped, 1 failed" in run(NOWHERE, *example, cwd=tmp_path).stdout
+    outputs = {file.name: file.read_text() for file in (tmp_path / "errors").iterdir()}
+    assert outputs == {"a.txt": "ERROR one\n", "b.gz.txt": "ERROR one\n"}
+
+    chatty = run(NOWHERE, *example[:-1], "echo remark >&2", cwd=tmp_path)
+    assert (chatty.returncode, chatty.stderr.count("remark")) == (0, 3)
+
+
+def test_commands_end_when_the_run_is_killed(tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/a").touch()
+    os.mkfifo(held := tmp_path / "held")
+    places = ["--from", tmp_path / "in", "--to", tmp_path / "out"]
+    command = [PENSTOCK, "run", "exec", *places, "--", "sh", "-c", 'sleep 600 > "$0" & wait', held]
+    with running(command, tmp_path / "log", environment(NOWHERE)) as engine, held.open() as pipe:
+        engine.kill()
+        assert select.select([pipe], [], [], 120)[0], "the sleeper still holds the pipe"
 
 
 def test_a_missing_destination_bucket_stops_the_run_before_it_starts(moto, tmp_path):
@@ -209,18 +267,18 @@ def logged(runner):
     return [json.loads(line) for line in lines if line.startswith("{")]
 
 
-def test_the_function_decodes_keys_reads_versions_and_counts_failures(moto, bucket, tmp_path):
-    versioning = {"Status": "Enabled"}
-    bucket.s3.put_bucket_versioning(Bucket=bucket.name, VersioningConfiguration=versioning)
+def notification(bucket, key, version=None):
+    s3 = {"bucket": {"name": bucket.name}, "object": {"key": key, "versionId": version}}
+    return {"Records": [{"eventName": "ObjectCreated:Put", "s3": s3}]}
+
+
+def test_the_function_decodes_keys_and_counts_failures(moto, bucket, tmp_path):
     key = "day=2026-01-01/a b+c%20é.csv"
-    named = {"key": "day%3D2026-01-01/a+b%2Bc%2520%C3%A9.csv"}
-    named["versionId"] = bucket.put(key, TABLE)["version_id"]
-    bucket.put(key, b"later\n1\n")
-    s3 = {"bucket": {"name": bucket.name}, "object": named}
-    notification = {"Records": [{"eventName": "ObjectCreated:Put", "s3": s3}]}
+    bucket.put(key, TABLE)
+    created = notification(bucket, "day%3D2026-01-01/a+b%2Bc%2520%C3%A9.csv")
 
     with stage_runner(moto, tmp_path, PENSTOCK_OUTPUT=f"{bucket.url}/out") as runner:
-        assert failed(runner.invoke(sqs_event([notification, TEST_EVENT]))) == []
+        assert failed(runner.invoke(sqs_event([created, TEST_EVENT]))) == []
         assert not [line for line in logged(runner) if line.get("level") in ("WARN", "ERROR")]
         missing = {"url": f"{bucket.url}/missing.csv"}
         assert failed(runner.invoke(sqs_event([missing, TEST_EVENT, "{"]))) == ["m0", "m2"]
@@ -230,6 +288,87 @@ def test_the_function_decodes_keys_reads_versions_and_counts_failures(moto, buck
     assert bucket.table(f"out/{key}.parquet") == {"id": [1, 2], "name": ["a", "b"]}
     metrics = [line for line in logged(runner) if "_aws" in line]
     assert [(line["ItemsSaved"], line["ItemsFailed"]) for line in metrics] == [(1, 0), (0, 2)]
+
+
+def test_an_output_follows_the_newest_version_unless_one_is_asked_for(moto, bucket, tmp_path):
+    versioning = {"Status": "Enabled"}
+    bucket.s3.put_bucket_versioning(Bucket=bucket.name, VersioningConfiguration=versioning)
+    first, second = (bucket.put("a.csv", f"v\n{number}\n".encode()) for number in (1, 2))
+    late, newest = (notification(bucket, "a.csv", put["version_id"]) for put in (first, second))
+    overtake = []
+
+    def overtake_the_save(method):
+        if method == "PUT" and overtake:
+            overtake.clear()
+            bucket.put("a.csv", b"v\n3\n")
+
+    with (
+        proxy(moto, overtake_the_save) as between,
+        stage_runner(between.url, tmp_path, PENSTOCK_OUTPUT=f"{bucket.url}/out") as runner,
+    ):
+
+        def convert(message):
+            failures = failed(runner.invoke(sqs_event([message])))
+            return failures, bucket.table("out/a.csv.parquet")["v"]
+
+        assert [convert(newest), convert(late), convert(first)] == [([], [2]), ([], [2]), ([], [1])]
+        overtake.append(True)
+        assert [convert(newest), convert(newest)] == [(["m0"], [2]), ([], [3])]
+
+
+def test_event_bridge_keys_convert_whether_or_not_they_are_encoded(moto, bucket, tmp_path):
+    keys = {key: key for key in ["10:00+00:00.csv", "hour=10%3A00/a.csv"]} | {"a b.csv": "a+b.csv"}
+    events = []
+    for key, written in keys.items():
+        bucket.put(key, TABLE)
+        detail = {"bucket": {"name": bucket.name}, "object": {"key": written}}
+        events.append({"source": "aws.s3", "detail-type": "Object Created", "detail": detail})
+    with stage_runner(moto, tmp_path, PENSTOCK_OUTPUT=f"{bucket.url}/out") as runner:
+        assert failed(runner.invoke(sqs_event(events))) == []
+    assert bucket.keys("out/") == sorted(f"out/{key}.parquet" for key in keys)
+
+
+def test_the_function_names_as_a_backfill_does_and_counts_its_skips(moto, bucket, tmp_path):
+    messages = [bucket.put(f"raw/d/{name}", TABLE) for name in ["a.csv", "_SUCCESS", "clicks-1"]]
+    messages.append({"url": f"{bucket.url}/raw/deleted.csv"})
+    places = ["--from", f"{bucket.url}/raw/d", "--to", f"{bucket.url}/out"]
+    backfill = run(moto, "parquet", *places, "--relative-to", f"{bucket.url}/raw", "--exclude=_*")
+    for line in ["skipped 1 file: excluded by _*", "skipped clicks-1: ", "1 saved, 2 skipped"]:
+        assert line in backfill.stdout
+
+    settings = {"OUTPUT": f"{bucket.url}/out", "RELATIVE_TO": f"{bucket.url}/raw/"}
+    settings |= {"EXCLUDE": "*.manifest,_*", "SKIP_MISSING": "true"}
+    variables = {f"PENSTOCK_{name}": value for name, value in settings.items()}
+    with stage_runner(moto, tmp_path, **variables) as runner:
+        assert failed(runner.invoke(sqs_event(messages))) == []
+    assert bucket.keys("out/") == ["out/d/a.csv.parquet"]
+    [metrics] = [line for line in logged(runner) if "_aws" in line]
+    assert [metrics[f"Items{name}"] for name in ["Saved", "Skipped", "Warned"]] == [1, 3, 1]
+    warned = [line["item"] for line in logged(runner) if line.get("level") == "WARN"]
+    assert warned == ["raw/d/clicks-1"]
+
+
+def test_the_function_returns_early_only_what_no_retry_can_mend(moto, bucket, tmp_path):
+    dead = new_queue().attributes["QueueArn"]
+    redrive = json.dumps({"deadLetterTargetArn": dead, "maxReceiveCount": 20})
+    queue = new_queue(VisibilityTimeout="1800", RedrivePolicy=redrive)
+    deleted = json.dumps({"url": f"{bucket.url}/deleted.csv"})
+    for body in [deleted, json.dumps(bucket.put("a.csv", TABLE))]:
+        queue.send_message(MessageBody=body)
+    late_attempt = {"attributes": {"ApproximateReceiveCount": "9"}}
+    records = [
+        {"messageId": each.message_id, "receiptHandle": each.receipt_handle, "body": each.body}
+        | late_attempt
+        for each in queue.receive_messages(MaxNumberOfMessages=2)
+    ]
+    variables = {"PENSTOCK_OUTPUT": f"{bucket.url}/out", "PENSTOCK_QUEUE_URL": queue.url}
+    with (
+        proxy(moto, lambda method: "deny" if method == "PUT" else None) as between,
+        stage_runner(between.url, tmp_path, **variables) as runner,
+    ):
+        assert len(failed(runner.invoke({"Records": records}))) == 2
+    eventually("the bad message to return", lambda: counts(queue) == (1, 1))
+    assert queue.receive_messages()[0].body == deleted
 
 
 def test_a_panic_fails_one_message_and_a_stuck_thread_is_ended_after_the_reply(tmp_path):

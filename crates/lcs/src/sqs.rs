@@ -27,12 +27,14 @@ const LONGEST_BACKOFF: Duration = Duration::from_mins(15);
 /// An SQS queue, standard or FIFO.
 ///
 /// A failed message comes back after 5 to 10 seconds, and twice as long each time up to 15 minutes,
-/// until the queue's own dead-letter rule takes it.
+/// until the queue's own dead-letter rule takes it. If there is such a rule, the wait of a
+/// [permanent](Failure::permanent) failure does not grow.
 #[derive(Clone, Debug)]
 pub struct Queue {
     client: Client,
     url: String,
     lease: Duration,
+    has_dead_letter_queue: bool,
 }
 
 impl Queue {
@@ -55,24 +57,35 @@ impl Queue {
     /// Uses your own client, and checks that the queue is there. Receives set their own timeout;
     /// give the client a short one for the other calls.
     pub async fn with_client(client: Client, url: &str) -> Result<Self, Error> {
-        let name = QueueAttributeName::VisibilityTimeout;
         let reply = client
             .get_queue_attributes()
             .queue_url(url)
-            .attribute_names(name.clone())
+            .attribute_names(QueueAttributeName::VisibilityTimeout)
+            .attribute_names(QueueAttributeName::RedrivePolicy)
             .send();
         let reply = reply
             .await
             .map_err(|error| Error::unusable(url, explain(error)))?;
-        let seconds = reply
-            .attributes()
-            .and_then(|attributes| attributes.get(&name)?.parse().ok());
+        let attribute = |name| {
+            reply
+                .attributes()?
+                .get(&name)
+                .filter(|text| !text.is_empty())
+        };
+        let seconds =
+            attribute(QueueAttributeName::VisibilityTimeout).and_then(|text| text.parse().ok());
         let lease = Duration::from_secs(seconds.unwrap_or(0)).max(SHORTEST_LEASE);
         Ok(Self {
             client,
             url: url.to_owned(),
             lease,
+            has_dead_letter_queue: attribute(QueueAttributeName::RedrivePolicy).is_some(),
         })
+    }
+
+    /// Whether a message that keeps failing is set aside. If not, it returns until it expires.
+    pub fn has_dead_letter_queue(&self) -> bool {
+        self.has_dead_letter_queue
     }
 
     fn message(&self, received: aws_sdk_sqs::types::Message) -> Message {
@@ -159,8 +172,11 @@ impl Source for Queue {
         for Settled { message, outcome } in settled {
             match outcome {
                 Outcome::Done => done.push(message),
-                Outcome::Failed(_) => {
-                    returned.push((message, backoff(message.attempt(), fastrand::f64())))
+                Outcome::Failed(why) => {
+                    // With no dead-letter queue, a short wait would only repeat the failure for days.
+                    let is_hurried = why.is_permanent() && self.has_dead_letter_queue;
+                    let attempt = if is_hurried { 1 } else { message.attempt() };
+                    returned.push((message, backoff(attempt, fastrand::f64())));
                 }
                 Outcome::Released => returned.push((message, Duration::ZERO)),
             }

@@ -16,8 +16,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
-    let filter =
-        EnvFilter::try_from_default_env().unwrap_or_else(|_| "warn,penstock_lcs=info".into());
+    let filter = EnvFilter::try_from_default_env()
+        .unwrap_or_else(|_| "warn,penstock_lcs=info,stages=info".into());
     tracing_subscriber::fmt()
         .json()
         .flatten_event(true)
@@ -36,7 +36,7 @@ async fn serve_files(transform: impl Transform, settings: &Settings) -> anyhow::
     match settings.output.clone() {
         Some(to) => {
             serve(
-                FileStage::new(transform, to).dry_run(settings.is_dry_run),
+                FileStage::with_settings(transform, to, settings.files.clone()),
                 settings,
             )
             .await
@@ -49,6 +49,7 @@ async fn serve(stage: impl Stage, settings: &Settings) -> anyhow::Result<()> {
     let lambda = Lambda::new(Engine::new(stage, Config::default())?);
     Ok(lambda
         .with_metrics("penstock", "Stack", &settings.stack)
+        .with_queue(settings.queue_url.clone())
         .serve()
         .await?)
 }

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use anyhow::{Context as _, bail, ensure};
 use penstock_lcs::{Context, Failure, Location, Object, Stage};
-use stages::{Exec, ToParquet, parquet};
+use stages::{Exec, FileSettings, ToParquet, parquet};
 
 #[derive(Debug)]
 pub(crate) struct Settings {
     pub(crate) stack: String,
     pub(crate) stage: Choice,
     pub(crate) output: Option<Location>,
-    /// Under `sam local` against real AWS, nothing is saved unless the user asks.
-    pub(crate) is_dry_run: bool,
+    pub(crate) files: FileSettings,
+    pub(crate) queue_url: Option<String>,
 }
 
 #[derive(Debug)]
@@ -46,9 +46,10 @@ impl Settings {
             stack: variable("PENSTOCK_STACK").unwrap_or_else(|| "penstock".to_owned()),
             stage,
             output: output.context("PENSTOCK_OUTPUT must be s3://BUCKET/PREFIX")?,
-            is_dry_run: variable("AWS_SAM_LOCAL").as_deref() == Some("true")
-                && variable("AWS_ENDPOINT_URL").is_none()
-                && variable("PENSTOCK_APPLY").as_deref() != Some("1"),
+            files: FileSettings::from_variables(variable)?,
+            // A sample event's messages came from no queue.
+            queue_url: variable("PENSTOCK_QUEUE_URL")
+                .filter(|_| variable("AWS_SAM_LOCAL").is_none()),
         })
     }
 }
@@ -106,7 +107,7 @@ mod tests {
 
     #[test]
     fn sam_local_saves_only_to_an_emulator_or_when_asked() {
-        let is_dry_run = |variables: &[(&str, &str)]| read(variables).unwrap().is_dry_run;
+        let is_dry_run = |variables: &[(&str, &str)]| read(variables).unwrap().files.is_dry_run;
         let local = ("AWS_SAM_LOCAL", "true");
         assert!(is_dry_run(&[local]));
         assert!(is_dry_run(&[
@@ -128,6 +129,9 @@ mod tests {
             ("PENSTOCK_STAGE", "avro", "PENSTOCK_STAGE"),
             ("PENSTOCK_STAGE", "exec", "PENSTOCK_EXEC_COMMAND"),
             ("PENSTOCK_OUTPUT", "bucket/prefix", "PENSTOCK_OUTPUT"),
+            ("PENSTOCK_INCLUDE", "*.{csv,tsv}", "PENSTOCK_INCLUDE"),
+            ("PENSTOCK_RELATIVE_TO", "raw/", "PENSTOCK_RELATIVE_TO"),
+            ("PENSTOCK_SKIP_MISSING", "maybe", "PENSTOCK_SKIP_MISSING"),
             ("PENSTOCK_PARQUET_DATE_ORDER", "sideways", "date-order"),
         ] {
             let error = read(&[(name, value)]).unwrap_err().to_string();

@@ -1,22 +1,32 @@
 //! The `exec` stage's compute: any program, from standard input to standard output.
 
+use std::cell::Cell;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
+use std::pin::pin;
 use std::process::{ExitStatus, Stdio};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use penstock_lcs::{Blob, BlobReader, Context, Failure, Spool};
+use penstock_lcs::{Blob, BlobReader, Context, Failure, FailureKind, Spool};
 use rustix::fs::{Access, access};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::Transform;
+use crate::process_group::ProcessGroup;
 
 const PIPE_BUFFER: usize = 64 << 10;
-const STDERR_KEPT: usize = 2000;
+/// The end of standard error that is logged, and the end of that which a failure quotes.
+const STDERR_LOGGED: usize = 64 << 10;
+const STDERR_QUOTED: usize = 2000;
+/// Once a command has ended, what it left running may be silent this long before it is killed.
+const LEFTOVER_SILENCE: Duration = Duration::from_secs(2);
+const LEFT_RUNNING: &str = "the command left a process running, which was killed; if that had more \
+                            to write, end the command with `wait`";
 const LARGEST_OUTPUT_GIB: u64 = 64;
 const CANCEL_CHECK: Duration = Duration::from_millis(50);
 
@@ -26,6 +36,8 @@ pub struct Exec {
     program: OsString,
     arguments: Vec<OsString>,
     timeout: Duration,
+    /// Kept between items, since starting one costs as much as a small command.
+    idle_groups: Arc<Mutex<Vec<ProcessGroup>>>,
 }
 
 /// The command of an [`Exec`] cannot be run.
@@ -50,10 +62,20 @@ impl Exec {
             program,
             arguments: words.collect(),
             timeout,
+            idle_groups: Arc::default(),
         })
     }
 
+    fn idle_groups(&self) -> MutexGuard<'_, Vec<ProcessGroup>> {
+        self.idle_groups
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
     async fn run(&self, name: &str, input: BlobReader, context: &Context) -> Result<Blob, Failure> {
+        let idle_group = self.idle_groups().pop();
+        // An image with no /bin/sh can still run commands, in groups of their own.
+        let group = idle_group.or_else(|| ProcessGroup::new().ok());
         let mut child = Command::new(&self.program)
             .args(&self.arguments)
             .env("PENSTOCK_NAME", name)
@@ -61,26 +83,39 @@ impl Exec {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
-            .process_group(0)
+            .process_group(group.as_ref().map_or(0, ProcessGroup::id))
             .spawn()?;
         let (stdin, mut output, mut stderr) = (child.stdin.take(), context.spool(), Vec::new());
         let ended = tokio::select! {
-            status = finish(&mut child, &mut output, &mut stderr) => status.map_err(Failure::from),
+            ended = finish(&mut child, &mut output, &mut stderr) => ended.map_err(Failure::from),
             Err(error) = feed(input, stdin) => Err(Failure::from(error).during("reading its input")),
-            () = sleep(self.timeout) => Err(format!("killed after its timeout of {:?}", self.timeout).into()),
+            () = sleep(self.timeout) => {
+                Err(Failure::new(FailureKind::TimedOut, format!("killed after its timeout of {:?}", self.timeout)))
+            }
             () = cancellation(context) => Err("cancelled".into()),
         };
+        // Unless the group is put back, dropping it kills all that is in it.
         let why = match ended {
-            Ok(status) if status.success() => return Ok(output.finish()?),
-            Ok(status) => status.to_string(),
+            Ok((status, pipes)) if status.success() => {
+                match pipes {
+                    Pipes::Closed => self.idle_groups().extend(group),
+                    Pipes::HeldOpen => context.warn(LEFT_RUNNING),
+                }
+                for line in String::from_utf8_lossy(&stderr).lines() {
+                    tracing::info!(item = name, line, "standard error");
+                }
+                return Ok(output.finish()?);
+            }
+            Ok((status, _)) => status.to_string().into(),
             Err(why) => {
-                kill_group(&mut child).await?;
-                why.to_string()
+                kill_with_own_group(&mut child).await?;
+                why
             }
         };
-        Err(match String::from_utf8_lossy(&stderr).trim() {
-            "" => why.into(),
-            stderr => format!("{why}: {stderr}").into(),
+        let quoted = &stderr[stderr.len().saturating_sub(STDERR_QUOTED)..];
+        Err(match String::from_utf8_lossy(quoted).trim() {
+            "" => why,
+            stderr => Failure::new(why.kind(), format!("{why}: {stderr}")),
         })
     }
 }
@@ -121,25 +156,49 @@ async fn feed(mut input: BlobReader, stdin: Option<ChildStdin>) -> io::Result<()
     }
 }
 
-/// Reaps the child last: until then its id cannot be reused, so its group is safe to kill.
+enum Pipes {
+    Closed,
+    /// By a process that the command started in the background.
+    HeldOpen,
+}
+
+/// Waits for the command to end, and for the rest of its output.
 async fn finish(
     child: &mut Child,
     output: &mut Spool,
     stderr: &mut Vec<u8>,
-) -> io::Result<ExitStatus> {
-    tokio::try_join!(
-        collect(child.stdout.take(), output),
-        keep_end(child.stderr.take(), stderr)
-    )?;
-    child.wait().await
+) -> io::Result<(ExitStatus, Pipes)> {
+    let written = Cell::new(0);
+    let collect = collect(child.stdout.take(), output, &written);
+    let keep_end = keep_end(child.stderr.take(), stderr);
+    let mut closed = pin!(async { tokio::try_join!(collect, keep_end) });
+    let status = tokio::select! {
+        closed = &mut closed => {
+            closed?;
+            return Ok((child.wait().await?, Pipes::Closed));
+        }
+        status = child.wait() => status?,
+    };
+    loop {
+        let before = written.get();
+        match timeout(LEFTOVER_SILENCE, &mut closed).await {
+            Ok(closed) => return closed.map(|_| (status, Pipes::Closed)),
+            Err(_) if written.get() == before => return Ok((status, Pipes::HeldOpen)),
+            Err(_) => {}
+        }
+    }
 }
 
-async fn collect(stdout: Option<ChildStdout>, output: &mut Spool) -> io::Result<()> {
+async fn collect(
+    stdout: Option<ChildStdout>,
+    output: &mut Spool,
+    written: &Cell<u64>,
+) -> io::Result<()> {
     let mut stdout = stdout.ok_or(ErrorKind::NotConnected)?;
-    let (mut buffer, mut total) = (vec![0; PIPE_BUFFER], 0);
+    let mut buffer = vec![0; PIPE_BUFFER];
     while let length @ 1.. = stdout.read(&mut buffer).await? {
-        total += length as u64;
-        if total > LARGEST_OUTPUT_GIB << 30 {
+        written.set(written.get() + length as u64);
+        if written.get() > LARGEST_OUTPUT_GIB << 30 {
             return Err(io::Error::other(format!(
                 "its output passed the limit of {LARGEST_OUTPUT_GIB} GiB"
             )));
@@ -152,7 +211,7 @@ async fn collect(stdout: Option<ChildStdout>, output: &mut Spool) -> io::Result<
 async fn keep_end(stderr: Option<ChildStderr>, end: &mut Vec<u8>) -> io::Result<()> {
     let mut stderr = stderr.ok_or(ErrorKind::NotConnected)?;
     while stderr.read_buf(end).await? > 0 {
-        end.drain(..end.len().saturating_sub(STDERR_KEPT));
+        end.drain(..end.len().saturating_sub(STDERR_LOGGED));
     }
     Ok(())
 }
@@ -163,9 +222,10 @@ async fn cancellation(context: &Context) {
     }
 }
 
-async fn kill_group(child: &mut Child) -> io::Result<()> {
+/// Some commands, such as `timeout`, leave the group that they were started in for a new one.
+async fn kill_with_own_group(child: &mut Child) -> io::Result<()> {
     if let Some(group) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
-        // The group may be empty already.
+        // There may be no such group.
         kill_process_group(group, Signal::KILL).ok();
     }
     child.kill().await

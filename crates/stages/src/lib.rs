@@ -10,5 +10,7 @@ mod to_parquet;
 
 pub use drill::Drill;
 pub use exec::{Exec, NoSuchCommand};
-pub use file_stage::{ALREADY_SAVED, FileStage, OWN_OUTPUT, Transform};
+pub use file_stage::{
+    ALREADY_SAVED, BadFileSetting, FileSettings, FileStage, OWN_OUTPUT, Pattern, Route, Transform,
+};
 pub use to_parquet::ToParquet;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use clap::Subcommand;
 use penstock_lcs::{Config, Location};
+use stages::{FileSettings, Pattern};
 
 use super::process::{PipeArgs, PythonArgs};
 use crate::parquet_flags::ParquetFlags;
@@ -20,10 +21,12 @@ Examples:
 
 const EXEC_EXAMPLES: &str = "\
 Examples:
-  penstock run exec --from logs --to errors -- sed -n /ERROR/p
+  penstock run exec --from logs --to errors --suffix .txt \\
+      -- bash -o pipefail -c 'gzip -dcf | sed -n /ERROR/p'
   penstock run exec --from s3://photos/new --to s3://photos/small -- convert - -resize 50% -
 
-The command finds the object's name in PENSTOCK_NAME.";
+The command gets the object's bytes as they are stored, compressed or not, and finds its name in
+PENSTOCK_NAME.";
 
 /// Run a load/compute/save stage on a queue, a folder or an S3 prefix
 #[derive(Debug, clap::Args)]
@@ -71,6 +74,23 @@ pub(super) struct Common {
     /// A folder, or s3://BUCKET/PREFIX
     #[arg(long, value_name = "DEST", required = true)]
     pub(super) to: Option<Location>,
+    /// Take only the objects whose names match, such as '*.csv,*.tsv'. A * matches slashes too
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
+    include: Vec<Pattern>,
+    /// Skip the objects whose names match, such as '_SUCCESS,*.manifest'
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
+    exclude: Vec<Pattern>,
+    /// Name objects by their paths below this folder or s3://BUCKET/PREFIX [default: SOURCE, or on a
+    /// queue the bucket]
+    #[arg(long, value_name = "BASE")]
+    pub(super) relative_to: Option<Location>,
+    /// Call each output its input's name followed by this, such as .txt [default: .parquet for the
+    /// parquet stage, else nothing]
+    #[arg(long, value_name = "TEXT", value_parser = FileSettings::parse_suffix)]
+    suffix: Option<String>,
+    /// Acknowledge a message whose object has been deleted, rather than fail it
+    #[arg(long)]
+    skip_missing: bool,
     /// Leave out objects whose output is already there, to resume a run
     #[arg(long)]
     pub(super) skip_existing: bool,
@@ -99,6 +119,18 @@ pub(super) struct Common {
 }
 
 impl Common {
+    pub(super) fn file_settings(&self) -> FileSettings {
+        FileSettings {
+            include: self.include.clone(),
+            exclude: self.exclude.clone(),
+            relative_to: self.relative_to.clone(),
+            suffix: self.suffix.clone(),
+            skips_existing: self.skip_existing,
+            skips_missing: self.skip_missing,
+            is_dry_run: false,
+        }
+    }
+
     pub(super) fn config(&self, to: Option<&Location>) -> Config {
         let mut config = Config::default();
         config.cpu_target = self.cpu_target;

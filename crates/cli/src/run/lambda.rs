@@ -14,8 +14,8 @@ use anyhow::{Context, ensure};
 use bytesize::ByteSize;
 use penstock_lcs::{Config, Engine, Lambda, Location, Stage};
 use serde_json::json;
-use stages::FileStage;
 use stages::process::{Destination, Limits, OwnLoad, OwnSave, Processes, Program};
+use stages::{FileSettings, FileStage};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -57,14 +57,20 @@ fn start(args: Args, handler: &UnixStream) -> anyhow::Result<()> {
     };
     let stage = Processes::start(Program::python(&file, Some(args.python)), limits)?;
     config.memory_budget = stage.default_budget(config.memory_budget);
+    let settings = FileSettings::from_variables(variable)?;
+    super::process::check_settings(&stage, &settings)?;
     match (stage.loads(), stage.saves()) {
         (true, true) => serve(OwnLoad::new(stage, None), config, handler),
-        (false, true) => serve(OwnSave::new(stage), config, handler),
-        (true, false) => serve(OwnLoad::new(stage, Some(destination()?)), config, handler),
+        (false, true) => serve(OwnSave::new(stage, settings), config, handler),
+        (true, false) => serve(
+            OwnLoad::new(stage, Some(destination(&settings)?)),
+            config,
+            handler,
+        ),
         (false, false) => {
-            let Destination { to, is_dry_run, .. } = destination()?;
+            let to = destination(&settings)?.to;
             serve(
-                FileStage::new(stage, to).dry_run(is_dry_run),
+                FileStage::with_settings(stage, to, settings),
                 config,
                 handler,
             )
@@ -72,18 +78,15 @@ fn start(args: Args, handler: &UnixStream) -> anyhow::Result<()> {
     }
 }
 
-fn destination() -> anyhow::Result<Destination> {
+fn destination(settings: &FileSettings) -> anyhow::Result<Destination> {
     let to = variable("PENSTOCK_OUTPUT").and_then(|url| url.parse::<Location>().ok());
     Ok(Destination {
         to: to.filter(|to| to.as_folder().is_none()).context(
             "PENSTOCK_OUTPUT must be s3://BUCKET/PREFIX, unless the stage has its own save",
         )?,
-        suffix: variable("PENSTOCK_SUFFIX").unwrap_or_default(),
+        suffix: settings.suffix.clone().unwrap_or_default(),
         skips_existing: false,
-        // Under `sam local` against real AWS, nothing is saved unless the user asks.
-        is_dry_run: variable("AWS_SAM_LOCAL").as_deref() == Some("true")
-            && variable("AWS_ENDPOINT_URL").is_none()
-            && variable("PENSTOCK_APPLY").as_deref() != Some("1"),
+        is_dry_run: settings.is_dry_run,
     })
 }
 
@@ -92,8 +95,9 @@ fn serve(stage: impl Stage, config: Config, mut handler: &UnixStream) -> anyhow:
         .enable_all()
         .build()?;
     let function = variable("AWS_LAMBDA_FUNCTION_NAME").unwrap_or_default();
-    let mut lambda =
-        Lambda::new(Engine::new(stage, config)?).with_metrics("penstock", "Function", &function);
+    let mut lambda = Lambda::new(Engine::new(stage, config)?)
+        .with_metrics("penstock", "Function", &function)
+        .with_queue(variable("PENSTOCK_QUEUE_URL").filter(|_| variable("AWS_SAM_LOCAL").is_none()));
     writeln!(handler, "{{}}")?;
     for line in BufReader::new(handler).lines() {
         let line = line?;

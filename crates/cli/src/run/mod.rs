@@ -61,6 +61,9 @@ impl Run {
                 gate = Gate::from_env()?;
             }
         }
+        if let Some(base) = &common.relative_to {
+            common.relative_to = Some(resolve_base(base, &common.from)?);
+        }
         common.to = common.to.as_ref().map(prepare_destination).transpose()?;
         let config = common.config(common.to.as_ref());
         let spill_dir = &config.spill_dir;
@@ -79,7 +82,11 @@ impl Run {
     }
 
     fn files<T: Transform>(&self, transform: T) -> anyhow::Result<FileStage<T>> {
-        Ok(FileStage::new(transform, self.destination()?).skip_existing(self.common.skip_existing))
+        Ok(FileStage::with_settings(
+            transform,
+            self.destination()?,
+            self.common.file_settings(),
+        ))
     }
 
     fn engine<S: Stage>(&self, stage: S) -> anyhow::Result<Engine<S>> {
@@ -113,6 +120,29 @@ fn resolve_source(location: &Location) -> anyhow::Result<Location> {
     canonical(path).with_context(|| format!("cannot read --from {}", path.display()))
 }
 
+fn resolve_base(base: &Location, from: &Input) -> anyhow::Result<Location> {
+    let Input::Listed(from) = from else {
+        ensure!(
+            base.as_folder().is_none(),
+            "on a queue, --relative-to must be s3://BUCKET/PREFIX"
+        );
+        return Ok(base.clone());
+    };
+    let resolved = base.as_folder().and_then(|path| canonical(path).ok());
+    let base = resolved.unwrap_or_else(|| base.clone());
+    ensure!(
+        lies_in(from, &base),
+        "--relative-to {base} must be --from {from}, or lie above it"
+    );
+    Ok(base)
+}
+
+fn lies_in(inner: &Location, outer: &Location) -> bool {
+    inner
+        .join("any")
+        .is_ok_and(|object| outer.name_of(&object).is_some())
+}
+
 fn prepare_destination(location: &Location) -> anyhow::Result<Location> {
     let Some(path) = location.as_folder() else {
         return Ok(location.clone());
@@ -127,6 +157,11 @@ fn canonical(path: &Path) -> std::io::Result<Location> {
 
 async fn work_queue(mut engine: Engine<impl Stage>, url: &str) -> anyhow::Result<ExitCode> {
     let queue = Queue::connect(url).await?;
+    if !queue.has_dead_letter_queue() {
+        tracing::warn!(
+            "the queue has no dead-letter queue, so a bad message returns until it expires"
+        );
+    }
     let handle = engine.handle();
     signals::stop_on_signals(&handle)?;
     tracing::info!(queue = url, "polling");

@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use bytesize::ByteSize;
-use penstock_lcs::{Location, Stage};
+use penstock_lcs::Stage;
+use stages::FileSettings;
 use stages::process::{Destination, Limits, OwnLoad, OwnSave, Processes, Program};
 
-use super::Run;
 use super::args::{Common, Input, positive_time};
+use super::{Run, lies_in};
 
 const PYTHON_EXAMPLES: &str = "\
 Examples:
@@ -91,7 +92,8 @@ fn start(program: Program, flags: Flags) -> anyhow::Result<ExitCode> {
     if run.common.memory_budget.is_none() {
         run.config.memory_budget = processes.default_budget(run.config.memory_budget);
     }
-    let stage = processes.clone();
+    let (stage, settings) = (processes.clone(), run.common.file_settings());
+    check_settings(&processes, &settings)?;
     match (processes.loads(), processes.saves()) {
         (false, false) => work(&run, &processes, run.files(stage)?),
         (true, false) => {
@@ -106,27 +108,39 @@ fn start(program: Program, flags: Flags) -> anyhow::Result<ExitCode> {
             if loads {
                 work(&run, &processes, OwnLoad::new(stage, None))
             } else {
-                work(&run, &processes, OwnSave::new(stage))
+                work(&run, &processes, OwnSave::new(stage, settings))
             }
         }
     }
+}
+
+/// Refuses what would be ignored, because the stage does that part itself.
+pub(super) fn check_settings(stage: &Processes, settings: &FileSettings) -> anyhow::Result<()> {
+    let has_patterns = !settings.include.is_empty() || !settings.exclude.is_empty();
+    ensure!(
+        !stage.loads()
+            || !(has_patterns || settings.relative_to.is_some() || settings.skips_missing),
+        "the stage has its own load: leave out include, exclude, relative-to and skip-missing"
+    );
+    ensure!(
+        !stage.saves() || settings.suffix.is_none(),
+        "the stage has its own save: leave out the suffix"
+    );
+    Ok(())
 }
 
 fn destination(run: &Run) -> anyhow::Result<Destination> {
     let to = run.destination()?;
     // The stage chooses the names, so only separate places keep an output off an input.
     if let Input::Listed(from) = &run.common.from {
-        let is_in = |inner: &Location, outer: &Location| {
-            (inner.join("any")).is_ok_and(|object| outer.name_of(&object).is_some())
-        };
         ensure!(
-            !is_in(from, &to) && !is_in(&to, from),
+            !lies_in(from, &to) && !lies_in(&to, from),
             "the stage has its own load, so neither of --from and --to may lie in the other"
         );
     }
     Ok(Destination {
         to,
-        suffix: String::new(),
+        suffix: run.common.file_settings().suffix.unwrap_or_default(),
         skips_existing: run.common.skip_existing,
         is_dry_run: false,
     })

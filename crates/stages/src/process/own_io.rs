@@ -1,11 +1,14 @@
 //! Stages whose program does its own load, its own save, or both.
 
-use penstock_lcs::{Blob, Context, Failure, Item, Location, Message, Object, Stage, Storage};
+use penstock_lcs::{
+    Blob, Context, Failure, Item, Location, Message, Object, Origin, Stage, Storage,
+};
 use serde_json::json;
 
 use super::Processes;
 use super::frame::Call;
-use crate::{ALREADY_SAVED, Transform};
+use crate::file_stage::load_input;
+use crate::{ALREADY_SAVED, FileSettings, Transform};
 
 /// A message as a stage's own functions get it.
 #[derive(Debug)]
@@ -153,14 +156,16 @@ impl Stage for OwnLoad {
 #[derive(Debug)]
 pub struct OwnSave {
     processes: Processes,
+    settings: FileSettings,
     storage: Storage,
 }
 
 impl OwnSave {
-    /// A stage on these processes.
-    pub fn new(processes: Processes) -> Self {
+    /// A stage on these processes, which takes the inputs that `settings` choose.
+    pub fn new(processes: Processes, settings: FileSettings) -> Self {
         Self {
             processes,
+            settings,
             storage: Storage::default(),
         }
     }
@@ -168,19 +173,35 @@ impl OwnSave {
 
 impl Stage for OwnSave {
     type Item = NamedObject;
-    type Loaded = Blob;
-    type Computed = Blob;
+    type Loaded = (Origin, Blob);
+    type Computed = (Origin, Blob);
 
-    async fn load(&self, item: &NamedObject, context: &Context) -> Result<Blob, Failure> {
-        self.storage.load(&item.0, context).await
+    async fn load(&self, item: &NamedObject, context: &Context) -> Result<Self::Loaded, Failure> {
+        let input = self.storage.newest(&item.0, context).await?;
+        self.settings.choose(&input)?;
+        load_input(&self.storage, &input, &self.settings, context).await
     }
 
-    fn compute(&self, item: &NamedObject, data: Blob, context: &Context) -> Result<Blob, Failure> {
-        self.processes.apply(item.0.name(), data, context)
+    fn compute(
+        &self,
+        _: &NamedObject,
+        (origin, data): Self::Loaded,
+        context: &Context,
+    ) -> Result<Self::Computed, Failure> {
+        let name = self.settings.choose(origin.object())?;
+        let computed = self.processes.apply(name, data, context)?;
+        Ok((origin, computed))
     }
 
-    async fn save(&self, item: &NamedObject, data: Blob, context: &Context) -> Result<(), Failure> {
-        save(&self.processes, &item.1, data, context).await
+    async fn save(
+        &self,
+        item: &NamedObject,
+        (origin, data): Self::Computed,
+        context: &Context,
+    ) -> Result<(), Failure> {
+        self.storage.confirm(&origin, context).await?;
+        save(&self.processes, &item.1, data, context).await?;
+        self.storage.confirm(&origin, context).await
     }
 }
 

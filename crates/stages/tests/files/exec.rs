@@ -134,6 +134,41 @@ async fn a_deadline_kills_the_command() {
     assert!(!scratch.path("out").exists());
 }
 
+#[tokio::test]
+async fn a_process_left_running_is_killed_once_it_is_silent_and_the_item_succeeds() {
+    let scratch = Scratch::with(&[("in/a", "text")]);
+    let script = r#"cat; sleep 600 & echo $! > "$0""#;
+    let lines = scratch.run(shell(&scratch, script, Duration::MAX)).await;
+    assert!(
+        lines.len() == 1 && lines[0].starts_with("warned a: the command left"),
+        "{lines:?}"
+    );
+    assert_eq!(scratch.read("out/a").unwrap(), "text");
+    sleeper_dies(&scratch).await;
+}
+
+#[tokio::test]
+async fn what_a_background_process_writes_just_after_the_command_ends_is_saved() {
+    let scratch = Scratch::with(&[("in/a", "one ")]);
+    let script = "cat; { while kill -0 $$; do :; done; echo two; } 2>&- &";
+    assert!(
+        scratch
+            .run(shell(&scratch, script, Duration::MAX))
+            .await
+            .is_empty()
+    );
+    assert_eq!(scratch.read("out/a").unwrap(), "one two\n");
+}
+
+#[tokio::test]
+async fn an_input_that_changes_under_a_command_fails_and_leaves_no_output() {
+    let scratch = Scratch::with(&[("in/a", "n\n1234\n")]);
+    let script = r#"cat; printf 'n\n12' > "${0%pid}in/a""#;
+    let lines = scratch.run(shell(&scratch, script, Duration::MAX)).await;
+    assert_eq!(lines, ["failed a: the input changed after it was loaded"]);
+    assert!(!scratch.path("out").exists());
+}
+
 #[test]
 fn a_command_that_cannot_run_is_refused_at_once() {
     for command in [&["no-such-program"][..], &["sort | uniq"], &["/"], &[]] {

@@ -43,7 +43,7 @@ async fn tables_are_converted_and_other_files_are_listed() {
 async fn a_resumed_run_does_only_what_is_missing() {
     let scratch = Scratch::with(&[("in/a", "new"), ("in/b", "new"), ("out/a", "old")]);
     let unsaved = scratch
-        .run(copy_to(scratch.location("out")).skip_existing(true))
+        .run(scratch.capitals("out", |settings| settings.skips_existing = true))
         .await;
     assert_eq!(unsaved, [format!("skipped a: {ALREADY_SAVED}")]);
     assert_eq!(
@@ -51,7 +51,7 @@ async fn a_resumed_run_does_only_what_is_missing() {
             scratch.read("out/a").unwrap(),
             scratch.read("out/b").unwrap()
         ],
-        ["old", "new"]
+        ["old", "NEW"]
     );
 }
 
@@ -105,7 +105,7 @@ async fn a_name_cannot_leave_the_destination() {
 async fn a_dry_run_saves_nothing() {
     let scratch = Scratch::with(&[("in/a", "text")]);
     let unsaved = scratch
-        .run(copy_to(scratch.location("out")).dry_run(true))
+        .run(scratch.capitals("out", |settings| settings.is_dry_run = true))
         .await;
     assert!(
         unsaved[0].starts_with("skipped a: a dry run: 4 bytes"),

@@ -3,12 +3,15 @@
 
 mod exec;
 mod folders;
+mod naming;
 
 use std::fs;
 use std::path::PathBuf;
 use std::sync::mpsc;
+use std::time::Duration;
 
 use penstock_lcs::{Config, Engine, Location, Stage, Storage};
+use stages::{Exec, FileSettings, FileStage};
 use tempfile::TempDir;
 
 struct Scratch(TempDir);
@@ -39,12 +42,25 @@ impl Scratch {
         fs::read_to_string(self.path(name)).ok()
     }
 
-    /// Runs `stage` on the folder `in`, and returns a sorted line for each file not saved.
+    /// A stage that saves its input in capitals below the folder `to`.
+    fn capitals(&self, to: &str, set: impl FnOnce(&mut FileSettings)) -> FileStage<Exec> {
+        let mut settings = FileSettings::default();
+        set(&mut settings);
+        let exec = Exec::new(["tr", "a-z", "A-Z"], Duration::MAX).unwrap();
+        FileStage::with_settings(exec, self.location(to), settings)
+    }
+
+    /// Runs `stage` on the folder `in`, and returns a sorted line for each warning and each
+    /// file not saved.
     async fn run(&self, stage: impl Stage) -> Vec<String> {
         let (line, lines) = mpsc::channel();
         let mut engine = Engine::new(stage, Config::default())
             .unwrap()
             .on_item(move |report| {
+                for warning in report.warnings {
+                    line.send(format!("warned {}: {warning}", report.label))
+                        .unwrap();
+                }
                 if let Err(why) = report.result {
                     let verb = if why.is_skip() { "skipped" } else { "failed" };
                     line.send(format!("{verb} {}: {why}", report.label))

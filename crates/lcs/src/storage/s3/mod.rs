@@ -3,6 +3,7 @@
 mod connection;
 mod error;
 mod list;
+mod transport;
 mod upload;
 
 use std::collections::HashMap;
@@ -16,9 +17,10 @@ use object_store::{GetOptions, GetRange, GetResult, ObjectMeta, ObjectStore, Obj
 use tokio::sync::mpsc::Sender;
 use tokio::sync::{OnceCell, Semaphore};
 
-use self::connection::{CALLER, Connection};
+use self::connection::Connection;
 use self::error::explain;
 use self::list::Entry;
+use self::transport::CALLER;
 use super::blocking;
 use super::condition::Condition;
 use super::location::{check_bucket, check_name};

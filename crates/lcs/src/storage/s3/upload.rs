@@ -11,8 +11,8 @@ use object_store::path::Path;
 use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::connection::COMPLETION;
 use super::error::explain;
+use super::transport::COMPLETION;
 use crate::storage::blocking;
 use crate::storage::condition::Condition;
 use crate::{Blob, BlobReader, Failure, FailureKind};

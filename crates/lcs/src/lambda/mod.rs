@@ -1,5 +1,8 @@
 //! An engine as an AWS Lambda function on SQS batches.
 
+#[cfg(feature = "sqs")]
+mod early_return;
+
 use std::collections::HashSet;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
@@ -29,6 +32,8 @@ const REPLY_MARGIN: Duration = Duration::from_secs(2);
 pub struct Lambda<S> {
     engine: Engine<S>,
     metrics: Option<Metrics>,
+    #[cfg(feature = "sqs")]
+    queue: Option<early_return::EarlyReturn>,
 }
 
 struct Metrics {
@@ -42,6 +47,8 @@ impl<S: Stage> Lambda<S> {
         Self {
             engine,
             metrics: None,
+            #[cfg(feature = "sqs")]
+            queue: None,
         }
     }
 
@@ -55,6 +62,16 @@ impl<S: Stage> Lambda<S> {
             namespace: namespace.to_owned(),
             dimension,
         });
+        self
+    }
+
+    /// Names the queue that the batches come from. A [permanent](Failure::permanent) failure then
+    /// reaches the dead-letter queue in seconds, not after several visibility timeouts, and an input
+    /// that changed is tried again at once. It needs `sqs:ChangeMessageVisibility`.
+    #[cfg(feature = "sqs")]
+    #[must_use]
+    pub fn with_queue(mut self, url: impl Into<Option<String>>) -> Self {
+        self.queue = url.into().map(early_return::EarlyReturn::new);
         self
     }
 
@@ -93,6 +110,8 @@ impl<S: Stage> Lambda<S> {
 
     /// Handles one SQS event, and returns the reply's JSON before `time_left` has passed.
     pub async fn invoke(&mut self, event: &str, time_left: Duration) -> Result<Value, Failure> {
+        #[cfg(feature = "sqs")]
+        let began = tokio::time::Instant::now();
         let event: SqsEvent = serde_json::from_str(event)
             .map_err(|error| format!(r#"expected an SQS event, {{"Records":[...]}}: {error}"#))?;
         let messages: Vec<_> = event
@@ -111,6 +130,11 @@ impl<S: Stage> Lambda<S> {
             .run_batch(messages, Some(time_left.saturating_sub(margin)))
             .await;
         self.publish(&self.engine.handle().figures());
+        #[cfg(feature = "sqs")]
+        if let Some(queue) = &self.queue {
+            let spare = time_left.saturating_sub(began.elapsed() + margin / 2);
+            queue.hand_back(&settled, spare).await;
+        }
 
         let unfinished = settled.iter().filter(|settled| !settled.outcome.is_done());
         let unfinished: HashSet<_> = unfinished.map(|settled| settled.message.id()).collect();
@@ -178,8 +202,9 @@ fn message(mut record: SqsMessage) -> Result<Message, Failure> {
         .attributes
         .get("ApproximateReceiveCount")
         .and_then(|n| n.parse().ok());
-    let message =
-        Message::text(id, record.body.unwrap_or_default()).with_attempt(attempt.unwrap_or(1));
+    let message = Message::text(id, record.body.unwrap_or_default())
+        .with_receipt(record.receipt_handle.unwrap_or_default())
+        .with_attempt(attempt.unwrap_or(1));
     // On a standard queue a group is about fairness, not order.
     let is_fifo = record
         .event_source_arn
