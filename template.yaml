@@ -820,6 +820,24 @@ Resources:
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], []]
       OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], []]
 
+  WaitTargetMissedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasScaler
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-wait-target-missed
+      AlarmDescription: A fleet has been missing its penstock:wait-target for half an hour. See `penstock status`.
+      Namespace: penstock
+      MetricName: WaitTargetsMissed
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 6
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], []]
+
   LaunchesFailingAlarm:
     Type: AWS::CloudWatch::Alarm
     Condition: HasScaler
@@ -907,7 +925,12 @@ Resources:
             - !Sub |
                 {"type": "alarm", "width": 24, "height": 3, "properties": {"title": "Fleets", "alarms": [
                   "${ScalerSilentAlarm.Arn}", "${FleetErrorsAlarm.Arn}", "${BacklogStalledAlarm.Arn}",
+                  "${WaitTargetMissedAlarm.Arn}",
                   "${LaunchesFailingAlarm.Arn}", "${DrainCutShortAlarm.Arn}", "${HookFailingAlarm.Arn}"]}},
+                {"type": "metric", "width": 24, "height": 6, "properties": {
+                  "title": "Seconds within which 95% of tasks started, over the last 15 minutes", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
+                  [{"expression": "SEARCH('{penstock,Stack,Group} Stack=\"${AWS::StackName}\" MetricName=\"WaitSeconds\"', 'Maximum', 60)"}],
+                  [{"expression": "SEARCH('{penstock,Stack,Group} Stack=\"${AWS::StackName}\" MetricName=\"EstimatedWaitSeconds\"', 'Maximum', 60)", "label": "estimate:"}]]}},
                 {"type": "metric", "width": 8, "height": 6, "properties": {
                   "title": "Messages waiting", "region": "${AWS::Region}", "stat": "Average", "period": 60, "metrics": [
                   [{"expression": "SEARCH('{penstock,Stack,Group} Stack=\"${AWS::StackName}\" MetricName=\"Waiting\"', 'Average', 60)"}]]}},

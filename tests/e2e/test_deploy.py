@@ -19,6 +19,7 @@ FLEET_ALARMS = {
     "scaler-silent",
     "fleet-errors",
     "backlog-stalled",
+    "wait-target-missed",
     "launches-failing",
     "drain-cut-short",
     "hook-failing",

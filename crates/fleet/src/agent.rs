@@ -116,6 +116,7 @@ impl Tick {
 pub struct Agent {
     group: String,
     instance: InstanceId,
+    waits: crate::waits::WaitLog,
     reported: Option<Report>,
     healthy_at: Option<Time>,
     /// The gate that the last attempt failed to write.
@@ -142,6 +143,7 @@ impl Agent {
         Self {
             group: group.into(),
             instance,
+            waits: crate::waits::WaitLog::default(),
             reported: None,
             healthy_at: None,
             unwritten: None,
@@ -297,12 +299,13 @@ impl Agent {
         if status.is_some_and(|status| status.is_sound(now)) || self.healthy_at.is_none() {
             self.healthy_at = Some(now);
         }
+        let waits = self.waits.observe(status.as_ref(), now);
         Report {
             version: FORMAT_VERSION,
             at: now,
             gate: gate.id,
             state,
-            tasks: status.map(|status| status.tasks()),
+            tasks: status.map(|status| status.tasks(waits)),
             healthy_at: self.healthy_at,
             spot_notice: notice == Some(Notice::Spot),
             agent: Some(Version::CURRENT),

@@ -1,6 +1,6 @@
 //! A worker's item in the table: the scaler's order, and the agent's report and seal.
 
-use crate::{FORMAT_VERSION, InstanceId, Time};
+use crate::{FORMAT_VERSION, InstanceId, RecentWaits, Time};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::num::ParseIntError;
@@ -158,6 +158,12 @@ pub struct Tasks {
     pub finished: u64,
     /// The time that those took, added up.
     pub finished_seconds: f64,
+    /// How long the tasks that it has lately started had waited, if the worker says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waits: Option<RecentWaits>,
+    /// Whether it keeps its messages hidden for as long as it holds them, if the worker says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extends_visibility: Option<bool>,
 }
 
 impl Tasks {

@@ -39,6 +39,7 @@ mod snapshot;
 mod sweep;
 mod time;
 mod verdict;
+mod waits;
 mod worker_files;
 
 pub use agent::{Agent, AgentError, Host, Notice, Sighting, Tick};
@@ -58,6 +59,7 @@ pub use snapshot::{QueueCounts, QueueMinute, Snapshot};
 pub use sweep::{Drain, DrainStep, Origin, Sweeper};
 pub use time::Time;
 pub use verdict::{Verdict, Wait, verdict};
+pub use waits::{RecentWaits, WaitFigures, Waits};
 pub use worker_files::{Gate, Status};
 
 /// The format version that items, worker files and JSON output carry.

@@ -1,6 +1,6 @@
 //! A plan: what a look would change, and why.
 
-use crate::{InstanceId, Mode, OrderKind, Reason, Time};
+use crate::{InstanceId, Mode, OrderKind, Reason, Time, WaitFigures};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -51,6 +51,8 @@ pub struct Figures {
     pub stalled_s: u64,
     /// Launches that Auto Scaling cannot make, and instances whose worker never started.
     pub failed_launches: u32,
+    /// How long tasks have lately waited to start.
+    pub waits: WaitFigures,
 }
 
 /// One change, with its reason.

@@ -1,6 +1,6 @@
 //! The two files through which an agent and its worker talk. See docs/worker-protocol.md.
 
-use crate::{FORMAT_VERSION, Order, OrderKind, Tasks, Time, Token};
+use crate::{FORMAT_VERSION, Order, OrderKind, RecentWaits, Tasks, Time, Token, Waits};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -85,6 +85,14 @@ pub struct Status {
     pub finished: u64,
     /// The time that those took, added up.
     pub finished_seconds: f64,
+    /// How long the tasks that it has started had waited.
+    #[serde(default, deserialize_with = "or_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waits: Option<Waits>,
+    /// Whether it keeps its messages hidden for as long as it holds them.
+    #[serde(default, deserialize_with = "or_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extends_visibility: Option<bool>,
     /// False when it is stuck, or should be polling and isn't.
     pub healthy: bool,
 }
@@ -118,6 +126,8 @@ impl Default for Status {
             receiving: 0,
             finished: 0,
             finished_seconds: 0.0,
+            waits: None,
+            extends_visibility: None,
             healthy: true,
         }
     }
@@ -140,7 +150,7 @@ impl Status {
         self.gate == Some(order) && self.receiving == 0 && self.held == 0
     }
 
-    pub(crate) fn tasks(&self) -> Tasks {
+    pub(crate) fn tasks(&self, waits: Option<RecentWaits>) -> Tasks {
         Tasks {
             slots: self.slots,
             held: self.held,
@@ -149,6 +159,8 @@ impl Status {
             not_due: self.not_due,
             finished: self.finished,
             finished_seconds: self.finished_seconds,
+            waits,
+            extends_visibility: self.extends_visibility,
         }
     }
 }
@@ -165,7 +177,9 @@ mod tests {
         });
         let fields = status.as_object_mut().unwrap();
         fields.extend(extra.as_object().unwrap().clone());
-        serde_json::from_value::<Status>(status).unwrap().tasks()
+        serde_json::from_value::<Status>(status)
+            .unwrap()
+            .tasks(None)
     }
 
     #[test]
@@ -184,7 +198,8 @@ mod tests {
 
     #[test]
     fn an_older_workers_own_use_of_a_name_is_ignored() {
-        let own = json!({"running": ["job-1"], "due": "tomorrow", "not_due": null});
+        let own =
+            json!({"running": ["job-1"], "due": "tomorrow", "not_due": null, "waits": {"db": 3}});
         assert_eq!(tasks_with(own), tasks_with(json!({})));
     }
 }

@@ -48,7 +48,14 @@ impl Tally {
     pub(crate) fn metrics(&self, stack: &str, looks: u32) -> Vec<Metrics> {
         let of_fleet = |(group, looks): (&String, &Vec<Figures>)| {
             let mean = |figure: fn(&Figures) -> Option<f64>| mean(looks.iter().filter_map(figure));
+            let waits = looks.last().map(|look| look.waits).unwrap_or_default();
+            let wait_metric = if waits.estimated {
+                "EstimatedWaitSeconds"
+            } else {
+                "WaitSeconds"
+            };
             Metrics::of_fleet(stack, group)
+                .with(wait_metric, waits.p95_s)
                 .with("Load", mean(|look| look.load))
                 .with("Waiting", mean(|look| Some(look.waiting as f64)))
                 .with("Running", mean(|look| Some(look.running as f64)))
@@ -70,6 +77,10 @@ impl Tally {
                 "FailedLaunches",
                 latest().map(|look| u64::from(look.failed_launches)).sum(),
             )
+            .with_trouble(
+                "WaitTargetsMissed",
+                latest().filter(|look| look.waits.target_missed).count() as u64,
+            )
             .with_trouble("DrainsCutShort", self.cut_short.len() as u64);
         self.figures
             .iter()
@@ -87,7 +98,7 @@ fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use fleet::{Action, Mode, Outcome, Plan, SettingsError, Time};
+    use fleet::{Action, Mode, Outcome, Plan, SettingsError, Time, WaitFigures};
     use serde_json::Value;
 
     fn planned(waiting: u64, releases: &[(&str, Reason)]) -> FleetLook {
@@ -103,6 +114,12 @@ mod tests {
             figures: Figures {
                 waiting,
                 stalled_s: waiting * 10,
+                waits: WaitFigures {
+                    p95_s: Some(waiting * 100),
+                    estimated: true,
+                    target_missed: true,
+                    ..WaitFigures::default()
+                },
                 ..Figures::default()
             },
             actions: releases.iter().map(release).collect(),
@@ -141,6 +158,9 @@ mod tests {
         assert_eq!(fleet["Group"], "good");
         assert_eq!(fleet["Waiting"], 3.5);
         assert_eq!(fleet.get("Load"), None);
+        assert_eq!(fleet["EstimatedWaitSeconds"], 500);
+        assert_eq!(fleet.get("WaitSeconds"), None);
+        assert_eq!(stack["WaitTargetsMissed"], 1);
         let totals = ["Looks", "FleetErrors", "StalledSeconds", "DrainsCutShort"];
         assert_eq!(totals.map(|name| stack[name].clone()), [2, 1, 50, 1]);
     }

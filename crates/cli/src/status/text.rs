@@ -64,6 +64,9 @@ fn summary(f: &mut Formatter<'_>, fleet: &FleetView, now: Time) -> fmt::Result {
     };
     line("last look", &format!("{}: {figures}", ago(*at, now)))?;
     notes.iter().try_for_each(|note| line("because", note))?;
+    if figures.waits.started > 0 || figures.waits.target_missed {
+        line("waits", &figures.waits.to_string())?;
+    }
     let [boot, task] = [figures.boot_s, figures.task_s].map(|s| roughly(Duration::from_secs(s)));
     let (slots, rate) = (figures.slots, figures.poll_rate);
     line(

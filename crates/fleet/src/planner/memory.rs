@@ -10,6 +10,7 @@ use super::roster::Roster;
 use super::spares::Spares;
 use super::task_length::TaskLength;
 use super::timetable::Timetable;
+use crate::waits::WaitMeter;
 use crate::{FORMAT_VERSION, Journal, Reason, Settings, Snapshot, Time};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -42,6 +43,7 @@ pub struct Memory {
     pub(super) spares: Spares,
     pub(super) timetable: Timetable,
     pub(super) task_length: TaskLength,
+    pub(crate) waits: WaitMeter,
 }
 
 impl Default for Memory {
@@ -62,6 +64,7 @@ impl Default for Memory {
             spares: Spares::default(),
             timetable: Timetable::default(),
             task_length: TaskLength::default(),
+            waits: WaitMeter::default(),
         }
     }
 }
@@ -118,6 +121,8 @@ impl Memory {
             self.presumed_full(snapshot),
         );
         self.task_length.observe(roster, watched, finished);
+        self.waits
+            .observe(settings, snapshot, roster.held(), self.task_length.mean_s());
         self.arrivals
             .observe(now, snapshot.counts.waiting + roster.held(), finished);
 

@@ -123,5 +123,6 @@ fn figures(snapshot: &Snapshot, roster: &Roster, memory: &Memory) -> Figures {
         poll_rate: memory.polling.rate(),
         stalled_s: memory.activity.stalled_for(snapshot.now).as_secs(),
         failed_launches: refused + memory.boots.never_started(),
+        waits: memory.waits.figures(snapshot.now, None),
     }
 }

@@ -1,0 +1,213 @@
+//! The scaler's part: a whole fleet's waits, from look to look.
+
+use super::Waits;
+use super::backlog::Backlog;
+use crate::time::spoken;
+use crate::{Settings, Snapshot, Time, WorkerState, Workers};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+/// The share of tasks that a wait target is about.
+const SHARE: f64 = 0.95;
+
+/// The figures are over the tasks that started in this long.
+const WINDOW: Duration = Duration::from_mins(15);
+
+/// A report's minutes count while they are this near the scaler's clock.
+const REPORTED_WITHIN: Duration = Duration::from_mins(4);
+
+/// A fleet's waits over the last 15 minutes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WaitFigures {
+    /// The tasks that started.
+    pub started: u64,
+    /// The time within which 95% of them did. None if none started.
+    pub p95_s: Option<u64>,
+    /// Whether these are estimated from the queue's counts, and not reported by workers.
+    pub estimated: bool,
+    /// Whether over 5% started later than the wait target, or have already waited longer.
+    pub target_missed: bool,
+}
+
+impl fmt::Display for WaitFigures {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("in the last 15 minutes, ")?;
+        match self.p95_s.map(spoken) {
+            None => f.write_str("no task started")?,
+            Some(p95) if self.estimated => {
+                write!(f, "95% of tasks started within about {p95} (an estimate)")?;
+            }
+            Some(p95) => write!(
+                f,
+                "95% of tasks started within {p95} ({} in all)",
+                self.started
+            )?,
+        }
+        if self.target_missed {
+            f.write_str("; the wait target is being missed")?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct WaitMeter {
+    /// Whether the workers that were last seen running report their waits.
+    reported: bool,
+    /// What has been counted of each minute that reports may still speak of.
+    counted: BTreeMap<Time, Waits>,
+    backlog: Backlog,
+    /// The latest look, and the tasks that were running then.
+    looked: Option<(Time, u64)>,
+    /// The part of a task that the estimate has carried over.
+    carried: f64,
+    /// The window's tasks, by the minute of the look that counted them.
+    minutes: BTreeMap<Time, Waits>,
+    /// Those that the latest look counted.
+    latest: Waits,
+}
+
+impl WaitMeter {
+    /// Takes in a look at a fleet that runs `running` tasks of about `task_s` each, and returns
+    /// the tasks that have started since the last.
+    pub(crate) fn observe(
+        &mut self,
+        settings: &Settings,
+        snapshot: &Snapshot,
+        running: u64,
+        task_s: f64,
+    ) -> Waits {
+        let now = snapshot.now;
+        let reported = self.count_reported(snapshot);
+        self.reported &= settings.workers == Workers::Agent;
+        let modelled = self.model_starts(now, running, task_s);
+        let taken = if self.reported {
+            reported.total()
+        } else {
+            modelled
+        };
+        let estimated = if snapshot.counts_incomplete {
+            Waits::default()
+        } else {
+            self.backlog.advance(now, snapshot.counts.waiting, taken)
+        };
+        // Where only some workers report, theirs are a fair sample: all draw on the same queues.
+        self.latest = if self.reported { reported } else { estimated };
+        self.minutes.retain(|minute, _| now.since(*minute) < WINDOW);
+        if self.latest.total() > 0 {
+            *self.minutes.entry(now.start_of_minute()).or_default() += &self.latest;
+        }
+        self.latest
+    }
+
+    pub(crate) fn figures(&self, now: Time, target: Option<Duration>) -> WaitFigures {
+        let waits: Waits = self.minutes.values().sum();
+        let is_missed = |target| {
+            let overdue = self.backlog.older_than(target, now) as f64;
+            waits.longer_than(target) + overdue > (1.0 - SHARE) * (waits.total() as f64 + overdue)
+        };
+        WaitFigures {
+            started: waits.total(),
+            p95_s: waits.percentile(SHARE).map(|wait| wait.as_secs()),
+            estimated: !self.reported,
+            target_missed: target.is_some_and(is_missed),
+        }
+    }
+
+    /// The tasks in the workers' reports that no earlier look has counted.
+    fn count_reported(&mut self, snapshot: &Snapshot) -> Waits {
+        let now = snapshot.now;
+        let is_recent = |minute: Time| now.since(minute).max(minute.since(now)) < REPORTED_WITHIN;
+        let mut sums = BTreeMap::<Time, Waits>::new();
+        let (mut any_runs, mut any_reports) = (false, false);
+        for report in snapshot
+            .items
+            .iter()
+            .filter_map(|item| item.report.as_ref())
+        {
+            let recent = report.tasks.as_ref().and_then(|tasks| tasks.waits.as_ref());
+            if !report.is_stale(now) {
+                any_runs |= report.state == WorkerState::Running;
+                any_reports |= recent.is_some();
+            }
+            for (minute, waits) in recent.into_iter().flat_map(|recent| recent.by_minute()) {
+                if is_recent(minute) {
+                    *sums.entry(minute).or_default() += waits;
+                }
+            }
+        }
+        self.reported = any_reports || (self.reported && !any_runs);
+        self.counted.retain(|minute, _| is_recent(*minute));
+        let mut new = Waits::default();
+        for (minute, sum) in sums {
+            let counted = self.counted.entry(minute).or_default();
+            let more = sum.beyond(counted);
+            *counted += &more;
+            new += &more;
+        }
+        new
+    }
+
+    /// The tasks that must have started to keep `running` going, as those before them ended.
+    fn model_starts(&mut self, now: Time, running: u64, task_s: f64) -> u64 {
+        let Some((then, ran)) = self.looked.replace((now, running)) else {
+            return 0;
+        };
+        let ended = ran as f64 * now.since(then).min(WINDOW).as_secs_f64() / task_s.max(0.01);
+        // Tasks that end sooner than the mean leave a debt, which is at most those that ran.
+        let owed = self.carried + ended + running as f64 - ran as f64;
+        let started = owed.max(running.saturating_sub(ran) as f64).floor();
+        self.carried = (owed - started).clamp(-(running as f64), 1.0);
+        started as u64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Group, QueueCounts};
+
+    /// The figures after these looks, 10 s apart, each with its tasks waiting and running.
+    fn after(looks: impl IntoIterator<Item = (u64, u64)>) -> WaitFigures {
+        let group = Group {
+            tags: [("penstock:queues", "jobs"), ("penstock:workers", "plain")]
+                .map(|(key, value)| (key.into(), value.into()))
+                .into(),
+            ..Group::default()
+        };
+        let settings = Settings::of(&group).unwrap();
+        let mut snapshot = Snapshot::new(Time::from_unix(6_000), group, QueueCounts::default());
+        let mut meter = WaitMeter::default();
+        for (waiting, running) in looks {
+            snapshot.now = snapshot.now + Duration::from_secs(10);
+            snapshot.counts.waiting = waiting;
+            meter.observe(&settings, &snapshot, running, 3_600.0);
+        }
+        let stored = serde_json::to_string(&meter).unwrap();
+        assert_eq!(serde_json::from_str::<WaitMeter>(&stored).unwrap(), meter);
+        meter.figures(snapshot.now, Some(Duration::from_mins(1)))
+    }
+
+    #[test]
+    fn a_backlog_that_nothing_takes_misses_the_target_with_no_task_started() {
+        assert!(!after([(4, 0); 6]).target_missed);
+        let stuck = after([(4, 0); 8]);
+        assert_eq!((stuck.p95_s, stuck.target_missed), (None, true));
+    }
+
+    #[test]
+    fn a_cold_start_is_estimated_and_then_forgotten() {
+        let cold_start = || [(4, 0); 17].into_iter().chain([(0, 4)]);
+        assert_eq!(
+            after(cold_start()).to_string(),
+            "in the last 15 minutes, 95% of tasks started within about 2m 45s (an estimate); the \
+             wait target is being missed"
+        );
+        let later = after(cold_start().chain([(0, 0); 90]));
+        assert_eq!((later.started, later.target_missed), (0, false));
+    }
+}

@@ -1,0 +1,16 @@
+//! Measures how long tasks wait to start, without receiving from their queue. See docs/waiting.md.
+//!
+//! A worker counts its tasks' waits in a `histogram`. Its agent reports the `recent` part of that,
+//! and the scaler's `meter` adds the reports up. For workers that do not count, the meter estimates
+//! from the `backlog`.
+
+mod backlog;
+mod histogram;
+mod meter;
+mod recent;
+
+pub use histogram::Waits;
+pub use meter::WaitFigures;
+pub(crate) use meter::WaitMeter;
+pub use recent::RecentWaits;
+pub(crate) use recent::WaitLog;
