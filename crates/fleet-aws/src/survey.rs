@@ -6,6 +6,7 @@ use aws_sdk_autoscaling::types::{Filter, PredictiveScalingMode, ScalingPolicy};
 use aws_sdk_sqs::types::QueueAttributeName;
 use fleet::ports::CallError;
 use fleet::{Group, STACK_TAG};
+use std::time::Duration;
 
 /// Something else that sets a group's desired capacity.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -23,6 +24,8 @@ pub struct QueueSetup {
     pub arn: String,
     /// Whether a message that keeps failing is moved to a dead-letter queue.
     pub redrives: bool,
+    /// How long a message that has been received stays hidden, unless its worker extends that.
+    pub visibility_timeout: Option<Duration>,
 }
 
 impl Aws {
@@ -106,13 +109,15 @@ impl Aws {
     /// # Errors
     /// If it cannot be read.
     pub async fn queue_setup(&self, queue: &str) -> Result<QueueSetup, CallError> {
-        use QueueAttributeName::{QueueArn, RedrivePolicy};
+        use QueueAttributeName::{QueueArn, RedrivePolicy, VisibilityTimeout};
         let mut attributes = self
-            .queue_attributes(queue, &[QueueArn, RedrivePolicy])
+            .queue_attributes(queue, &[QueueArn, RedrivePolicy, VisibilityTimeout])
             .await?;
         Ok(QueueSetup {
             arn: attributes.remove(&QueueArn).unwrap_or_else(|| queue.into()),
             redrives: attributes.contains_key(&RedrivePolicy),
+            visibility_timeout: (attributes.get(&VisibilityTimeout))
+                .and_then(|seconds| seconds.parse().ok().map(Duration::from_secs)),
         })
     }
 }

@@ -1,10 +1,16 @@
 //! The fleet's queues and their metrics.
 
-use fleet::{Lifecycle, Mode, Workers};
+use std::time::Duration;
+
+use fleet::{Lifecycle, Mode, Tasks, WorkerState, Workers};
 use fleet_aws::{QueueSetup, queue_name};
 
 use super::{Examination, Finding, Remedy, Severity};
 use crate::doctor::examination::Queue;
+use crate::fleets::{Fleet, roughly};
+
+/// What the scaler takes a task to last, until it has seen one run.
+const ASSUMED_TASK_S: u64 = 600;
 
 pub(super) fn check(exam: &Examination) -> Vec<Finding> {
     let mut findings = Vec::from_iter(repeated(&exam.queues));
@@ -13,6 +19,7 @@ pub(super) fn check(exam: &Examination) -> Vec<Finding> {
         if let Ok(setup) = &queue.setup {
             findings.extend(shared(exam, setup));
             findings.extend(unmeasured(exam, queue));
+            findings.extend(short_visibility(&exam.fleet, &queue.listed, setup));
             findings.extend(limits(&queue.listed, setup));
         }
     }
@@ -106,6 +113,40 @@ fn unmeasured(exam: &Examination, queue: &Queue) -> Option<Finding> {
                       account never does: its workers must write the status file";
         Finding::new(Severity::Warning, "metrics-missing", problem, advice)
     })
+}
+
+/// Tasks vary, so the timeout should be at least twice their mean.
+fn short_visibility(fleet: &Fleet, listed: &str, setup: &QueueSetup) -> Option<Finding> {
+    let (timeout, figures) = (setup.visibility_timeout?, fleet.memory()?.journal.figures);
+    let reports = (fleet.group.instances.iter()).filter_map(|each| fleet.item(each)?.report);
+    let running = reports.filter(|report| report.state == WorkerState::Running);
+    let workers = Vec::from_iter(running.map(|report| report.tasks.unwrap_or_default()));
+    let all_extend = if workers.is_empty() {
+        // With none to ask: the workers that report their waits are those that extend.
+        fleet.settings.workers == Workers::Agent && !figures.waits.estimated
+    } else {
+        (workers.iter()).all(|tasks| tasks.extends_visibility == Some(true))
+    };
+    let learned = (figures.task_s != ASSUMED_TASK_S).then(|| Duration::from_secs(figures.task_s));
+    let task = mean_task(&workers).or(learned)?;
+    (!all_extend && timeout / 2 < task).then(|| {
+        let problem = format!(
+            "{listed} hides a message for {}, and tasks take about {}. A task that outlasts that \
+             timeout runs again on another worker, and the fleet grows for it",
+            roughly(timeout),
+            roughly(task)
+        );
+        let advice = "Raise the queue's VisibilityTimeout above your longest task, unless the workers \
+                      extend it or delete each message before they start. The Celery plugin extends \
+                      it, if it may call sqs:ChangeMessageVisibility and sqs:GetQueueAttributes";
+        Finding::new(Severity::Warning, "queue-visibility", problem, advice)
+    })
+}
+
+fn mean_task(workers: &[Tasks]) -> Option<Duration> {
+    let finished: f64 = workers.iter().map(|tasks| tasks.finished as f64).sum();
+    let seconds: f64 = workers.iter().map(|tasks| tasks.finished_seconds).sum();
+    Duration::try_from_secs_f64(seconds / finished).ok()
 }
 
 fn limits(listed: &str, setup: &QueueSetup) -> impl Iterator<Item = Finding> {

@@ -33,6 +33,7 @@ fn exam(change: impl FnOnce(&mut Group, &mut Stored)) -> Examination {
                 fleet_aws::queue_name(listed)
             ),
             redrives: true,
+            visibility_timeout: Some(Duration::from_hours(1)),
         }),
         has_metrics: Ok(true),
     };
@@ -84,6 +85,35 @@ fn finds(exam: &Examination, expected: &[(Severity, &str)]) -> Vec<Finding> {
 #[test]
 fn a_healthy_fleet_has_no_findings() {
     finds(&healthy(), &[]);
+}
+
+#[test]
+fn a_visibility_timeout_is_held_against_task_length_unless_workers_extend_it() {
+    let ran = |seconds, extends_visibility| {
+        reporting(|report| {
+            let tasks = report.tasks.as_mut().unwrap();
+            (tasks.finished, tasks.finished_seconds) = (2, 2.0 * seconds);
+            tasks.extends_visibility = extends_visibility;
+        })
+    };
+    finds(&ran(1_700.0, None), &[]);
+    finds(&ran(4_000.0, Some(true)), &[]);
+    finds(&ran(4_000.0, Some(false)), &[(Warning, "queue-visibility")]);
+    let found = finds(&ran(1_900.0, None), &[(Warning, "queue-visibility")]);
+    assert!(
+        found[0]
+            .problem
+            .contains("for 1h, and tasks take about 31m 40s")
+    );
+
+    let silent = exam(|_, stored| {
+        item(stored).report.as_mut().unwrap().tasks = None;
+        stored.memory.as_mut().unwrap().journal.figures.task_s = 4_000;
+    });
+    finds(
+        &silent,
+        &[(Warning, "queue-visibility"), (Warning, "slots-unknown")],
+    );
 }
 
 #[test]
