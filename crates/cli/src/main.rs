@@ -5,7 +5,9 @@ mod completions;
 mod demo;
 mod doctor;
 mod fleets;
+mod history;
 mod parquet_flags;
+mod report;
 mod run;
 mod schema;
 mod simulate;
@@ -45,6 +47,7 @@ enum Command {
     Schema(Box<schema::Args>),
     Agent(agent::Args),
     Status(status::Args),
+    Report(report::Args),
     Doctor(doctor::Args),
     Completions(completions::Args),
     #[command(hide = true)]
@@ -62,6 +65,7 @@ impl Command {
             Self::Schema(args) => schema::run(*args),
             Self::Agent(args) => agent::run(args),
             Self::Status(args) => status::run(args),
+            Self::Report(args) => report::run(args),
             Self::Doctor(args) => doctor::run(args),
             Self::Completions(args) => completions::run(args),
             Self::Keep(args) => agent::keeper::run(args),

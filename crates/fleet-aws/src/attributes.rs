@@ -44,6 +44,20 @@ pub(crate) fn control_key(group: &str, control: &Control) -> Attributes {
     key(controls(group), &control.key())
 }
 
+/// The partition of a fleet's records. No earlier release reads it.
+pub(crate) fn history(group: &str) -> String {
+    format!("history#{group}")
+}
+
+/// The start of the sort key of every record made at this time. Keys sort by time.
+pub(crate) fn history_at(at: Time) -> String {
+    format!("{:010}", at.unix())
+}
+
+pub(crate) fn record_key(group: &str, at: Time, id: Token) -> Attributes {
+    key(history(group), &format!("{}#{id}", history_at(at)))
+}
+
 fn key(partition: String, sort: &str) -> Attributes {
     Attributes::from([
         ("pk".into(), AttributeValue::S(partition)),

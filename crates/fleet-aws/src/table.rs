@@ -2,19 +2,45 @@
 
 use crate::Aws;
 use crate::attributes::{
-    Attributes, control_key, controls, decode, decode_time, encode, lease, lease_key, memory_key,
-    usable, worker_item, worker_key, workers,
+    Attributes, control_key, controls, decode, decode_time, encode, history, history_at, lease,
+    lease_key, memory_key, record_key, usable, worker_item, worker_key, workers,
 };
 use crate::error::Call;
 use aws_sdk_dynamodb::config::http::HttpResponse;
 use aws_sdk_dynamodb::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_dynamodb::operation::update_item::builders::UpdateItemFluentBuilder as Update;
 use fleet::ports::{AgentTable, CallError, Clock, ControlTable, Fault, LONGEST_TERM, Table, Write};
-use fleet::{Control, InstanceId, Memory, Order, OrderKind, Report, Time, Token, WorkerItem};
+use fleet::{
+    Control, InstanceId, Memory, Order, OrderKind, Record, Report, Time, Token, WorkerItem,
+};
 use serde::Serialize;
 use std::error::Error;
 
 impl Aws {
+    /// A fleet's records from `since` on, oldest first. One that cannot be decoded is left out.
+    ///
+    /// # Errors
+    /// If the table cannot be read.
+    pub async fn records(&self, group: &str, since: Time) -> Result<Vec<Record>, CallError> {
+        let request = self
+            .dynamodb
+            .query()
+            .table_name(&self.table)
+            .key_condition_expression("pk = :history AND sk >= :since")
+            .expression_attribute_values(":history", encode(history(group)))
+            .expression_attribute_values(":since", encode(history_at(since)));
+        let items = request.into_paginator().items().send().try_collect().await;
+        let items = items.map_err(|error| self.call("dynamodb:Query").failed(error))?;
+        let record = |item: Attributes| {
+            serde_json::from_str(item.get("record")?.as_s().ok()?)
+                .inspect_err(|error| {
+                    tracing::warn!(group, "ignoring an unreadable record: {error}")
+                })
+                .ok()
+        };
+        Ok(items.into_iter().filter_map(record).collect())
+    }
+
     fn call(&self, action: &'static str) -> Call<'_> {
         Call::new(action, &self.table)
     }
@@ -163,6 +189,18 @@ impl Table for Aws {
             .table_name(&self.table)
             .set_item(Some(memory_key(group)))
             .item("memory", encode(json));
+        written(self.call("dynamodb:PutItem"), request.send().await).map(drop)
+    }
+
+    async fn save_record(&self, group: &str, id: Token, record: &Record) -> Result<(), CallError> {
+        let json = serde_json::to_string(record).expect("a record has only string keys");
+        let request = self
+            .dynamodb
+            .put_item()
+            .table_name(&self.table)
+            .set_item(Some(record_key(group, record.at, id)))
+            .item("record", encode(json))
+            .item("expires", encode(record.at + Record::KEPT_FOR));
         written(self.call("dynamodb:PutItem"), request.send().await).map(drop)
     }
 

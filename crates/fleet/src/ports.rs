@@ -8,8 +8,8 @@
 )]
 
 use crate::{
-    Control, Group, Hook, InstanceId, Memory, Order, QueueCounts, QueueMinute, Report, Time, Token,
-    WorkerItem,
+    Control, Group, Hook, InstanceId, Memory, Order, QueueCounts, QueueMinute, Record, Report,
+    Time, Token, WorkerItem,
 };
 use std::time::Duration;
 
@@ -150,6 +150,9 @@ pub trait Table {
 
     /// Replaces a fleet's memory.
     async fn save_memory(&self, group: &str, memory: &Memory) -> Result<(), CallError>;
+
+    /// Adds to a fleet's history, for [`Record::KEPT_FOR`]. A repeat with the same `id` adds nothing.
+    async fn save_record(&self, group: &str, id: Token, record: &Record) -> Result<(), CallError>;
 
     /// All of a fleet's worker items. A report that cannot be decoded reads as none.
     async fn items(&self, group: &str) -> Result<Vec<WorkerItem>, CallError>;

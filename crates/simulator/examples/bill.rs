@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
+use fleet::Record;
 use simulator::cloud::Call;
 use simulator::replay::{Outcome, Policy, Scenario, replay_each};
 use simulator::trace::{DAY, HOUR, MINUTE, Second, Task, Trace};
@@ -17,6 +18,7 @@ const GB_SECOND: f64 = 0.000_016_666_7;
 const INVOCATION: f64 = 0.20e-6;
 const READ_UNIT: f64 = 0.125e-6;
 const WRITE_UNIT: f64 = 0.625e-6;
+const STORED_BYTE: f64 = 0.25e-9;
 const SQS_REQUEST: f64 = 0.40e-6;
 const METRIC_READ: f64 = 0.01e-3;
 const METRIC: f64 = 0.30;
@@ -27,9 +29,11 @@ const LOG_BYTE: f64 = 0.53e-9;
 
 // What the template and the functions are set to.
 const METRICS_PER_READ: f64 = 2.0;
-/// The four metrics of trouble are published, and billed, only while there is some.
-const METRICS: f64 = 6.0;
-const ALARMS: f64 = 6.0;
+/// The metrics of trouble are published, and billed, only while there is some.
+const METRICS: f64 = 7.0;
+const ALARMS: f64 = 7.0;
+/// A record's keys and expiry, and what DynamoDB adds to each item that it stores.
+const RECORD_OVERHEAD: usize = 170;
 const AGENT_TICK: f64 = 5.0;
 /// From the first of an invocation's looks to the last.
 const LOOKING: f64 = 50.0;
@@ -154,10 +158,16 @@ fn column(fleet: &Fleet, outcome: &Outcome) -> Vec<(&'static str, String)> {
         Call::WorkerItem | Call::Controls => READ_UNIT,
         Call::Memory => READ_UNIT * units(usage.memory_bytes, 4096),
         Call::SaveMemory => WRITE_UNIT * units(usage.memory_bytes, 1024),
-        Call::Item | Call::Report | Call::Seal => 0.0,
+        Call::SaveRecord | Call::Item | Call::Report | Call::Seal => 0.0,
         _ if call.action().starts_with("dynamodb:") => WRITE_UNIT,
         _ => 0.0,
     });
+    let kept_months = Record::KEPT_FOR.as_secs_f64() / MONTH;
+    let records = usage.records.iter().map(|record| {
+        let bytes = RECORD_OVERHEAD + serde_json::to_vec(record).map_or(0, |json| json.len());
+        WRITE_UNIT * units(bytes, 1024) + STORED_BYTE * bytes as f64 * kept_months
+    });
+    let history = scale * records.sum::<f64>();
     // A real agent reads its order at every tick, and reports at most once in each.
     let ticks = f64::from(fleet.workers) * MONTH / AGENT_TICK;
     let reports = count(Call::Report).min(ticks);
@@ -180,6 +190,7 @@ fn column(fleet: &Fleet, outcome: &Outcome) -> Vec<(&'static str, String)> {
             "DynamoDB: the agents",
             ticks * READ_UNIT + agent_writes * WRITE_UNIT,
         ),
+        ("DynamoDB: history", history),
         ("SQS", count(Call::Counts) * SQS_REQUEST),
         (
             "CloudWatch: reading metrics",

@@ -263,7 +263,7 @@ fn boot(text: &str) -> Result<Second, &'static str> {
         .ok_or("give whole seconds, or a time such as 3m, from 1s to 1h")
 }
 
-fn amount(text: &str) -> Result<f64, &'static str> {
+pub(crate) fn amount(text: &str) -> Result<f64, &'static str> {
     (text.parse().ok())
         .filter(|amount| (0.0..=1e6).contains(amount))
         .ok_or("give a number from 0 to 1000000, such as 0.5")

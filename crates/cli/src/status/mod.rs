@@ -14,8 +14,8 @@ use fleet_aws::Aws;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 
-use crate::doctor;
 use crate::fleets::{FLEETS_AT_ONCE, Selection};
+use crate::{doctor, history};
 use view::{FleetView, View};
 
 const WATCH_EVERY: Duration = Duration::from_secs(5);
@@ -27,6 +27,7 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
 Examples:
   penstock status
   penstock status workers --watch
+  penstock status workers --since 12h
   penstock status --profile prod --json | jq '.fleets[] | {group, waiting}'
 
 It only reads. It exits with 1 if a fleet could not be read or has a bad tag.")]
@@ -38,6 +39,10 @@ pub(crate) struct Args {
     #[arg(long, short)]
     watch: bool,
 
+    /// List every decision of this long, up to 35 days, in place of the latest few
+    #[arg(long, value_name = "TIME", value_parser = history::span, conflicts_with = "watch")]
+    since: Option<Duration>,
+
     /// Print JSON: with --watch, one object a line
     #[arg(long)]
     json: bool,
@@ -46,7 +51,7 @@ pub(crate) struct Args {
 #[tokio::main(flavor = "current_thread")]
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let aws = args.selection.connect().await?;
-    let first = read(&args.selection, &aws).await?;
+    let first = read(&args, &aws).await?;
     print(&args, &first)?;
     if !args.watch {
         let has_errors = first.fleets.iter().any(|fleet| !fleet.errors.is_empty());
@@ -54,7 +59,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     }
     loop {
         tokio::time::sleep(WATCH_EVERY).await;
-        match read(&args.selection, &aws).await {
+        match read(&args, &aws).await {
             Ok(view) => print(&args, &view)?,
             // It has worked before, so this is likely to pass.
             Err(error) => tracing::warn!("{error:#}"),
@@ -62,7 +67,8 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     }
 }
 
-async fn read(selection: &Selection, aws: &Aws) -> Result<View> {
+async fn read(args: &Args, aws: &Aws) -> Result<View> {
+    let selection = &args.selection;
     let groups = match (&selection.group, &selection.stack) {
         (Some(name), _) => {
             let group = aws.group(name).await?;
@@ -80,6 +86,13 @@ async fn read(selection: &Selection, aws: &Aws) -> Result<View> {
                 let command = doctor::replacement(selection, id);
                 format!("{id} has sealed, so it will never take work again. Replace it: {command}")
             }));
+        if let Some(span) = args.since {
+            let (table, since) = (selection.table_of(aws, &fleet.group), fleet.now - span);
+            match history::decisions(&table, &view.group, since).await {
+                Ok(decisions) => (view.decisions_since, view.decisions) = (Some(since), decisions),
+                Err(error) => view.errors.push(error.to_string()),
+            }
+        }
         view
     });
     let mut view = View::new(aws.now(), fleets.buffered(FLEETS_AT_ONCE).collect().await);

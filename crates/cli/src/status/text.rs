@@ -7,6 +7,7 @@ use fleet::{Lifecycle, Mode, Time, Verdict, WorkerState, Workers};
 
 use super::view::{FleetView, InstanceView, Look, ReportView, View};
 use crate::fleets::roughly;
+use crate::history::clock_time;
 
 const UNKNOWN: &str = "-";
 
@@ -163,6 +164,17 @@ fn remarks(instance: &InstanceView, now: Time) -> String {
 }
 
 fn decisions(f: &mut Formatter<'_>, fleet: &FleetView, now: Time) -> fmt::Result {
+    if let Some(since) = fleet.decisions_since.map(clock_time) {
+        let heading = if fleet.decisions.is_empty() {
+            "No decision is recorded"
+        } else {
+            "Decisions"
+        };
+        writeln!(f, "\n  {heading} since {since}")?;
+        let mut oldest_first = fleet.decisions.iter();
+        return oldest_first
+            .try_for_each(|made| writeln!(f, "  {}  {}", clock_time(made.at), made.text));
+    }
     if !fleet.decisions.is_empty() {
         writeln!(f, "\n  Latest decisions")?;
     }

@@ -33,6 +33,9 @@ pub(super) struct FleetView {
     pub(super) in_flight: Option<u64>,
     pub(super) instances: Vec<InstanceView>,
     pub(super) look: Option<Look>,
+    /// Set if `decisions` are all those from this time on, and not just the latest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) decisions_since: Option<Time>,
     pub(super) decisions: Vec<Decision>,
     pub(super) warnings: Vec<String>,
     pub(super) errors: Vec<String>,
@@ -142,6 +145,7 @@ impl FleetView {
                 figures: journal.figures,
                 notes: journal.notes.clone(),
             }),
+            decisions_since: None,
             decisions: journal
                 .iter()
                 .flat_map(|journal| journal.decisions.clone())

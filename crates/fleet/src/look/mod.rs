@@ -9,10 +9,12 @@ pub use invocation::Invocation;
 pub(crate) use observe::read_counts;
 
 use crate::ports::{Access, CallError, Cloud, Write};
+use crate::record::Recorder;
 use crate::{
     Group, Memory, Plan, QueueCounts, Settings, SettingsError, Snapshot, Time, Token, plan, within,
 };
 use futures::FutureExt;
+use futures::future::join;
 use serde::{Serialize, Serializer};
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
@@ -103,6 +105,7 @@ pub struct Scaler<'a, C> {
 struct Lease {
     until: Time,
     memory: Memory,
+    recorder: Recorder,
 }
 
 impl<'a, C: Cloud> Scaler<'a, C> {
@@ -130,11 +133,26 @@ impl<'a, C: Cloud> Scaler<'a, C> {
         {
             self.renew(group, lease).await?;
         }
-        let Some(Lease { memory, .. }) = lease else {
+        let Some(lease) = lease else {
             return Ok(());
         };
-        self.cloud.save_memory(group, memory).await?;
-        self.cloud.drop_lease(group, self.holder).await
+        let given_up = async {
+            self.cloud.save_memory(group, &lease.memory).await?;
+            self.cloud.drop_lease(group, self.holder).await
+        };
+        let (given_up, recorded) =
+            join(given_up, self.save_history(group, &mut lease.recorder)).await;
+        given_up.and(recorded)
+    }
+
+    /// Needs no lease, since it only adds items.
+    async fn save_history(&self, group: &str, recorder: &mut Recorder) -> Result<(), CallError> {
+        let mut rng = fastrand::Rng::with_seed(self.seed);
+        for record in recorder.take() {
+            let id = Token::fresh(&mut rng);
+            self.cloud.save_record(group, id, &record).await?;
+        }
+        Ok(())
     }
 
     /// Looks at one fleet for no longer than `limit`. What it has learned stays in `lease`.
@@ -186,7 +204,12 @@ impl<'a, C: Cloud> Scaler<'a, C> {
             }
         };
         self.renew(&group.name, lease).await?;
-        let Some(Lease { memory, until }) = lease else {
+        let Some(Lease {
+            memory,
+            until,
+            recorder,
+        }) = lease
+        else {
             return Ok(Outcome::Leased);
         };
         if self.cloud.now().since(listed_at) > LISTING_TERM {
@@ -206,6 +229,7 @@ impl<'a, C: Cloud> Scaler<'a, C> {
         *memory = remembered;
 
         if self.access == Access::Apply {
+            recorder.add(&snapshot, &plan, memory.waits.latest());
             // The hook must hear of a change in quiet before it is asked about a termination, and
             // a crash must not make penstock's own resize look like a person's.
             if memory.is_quiet(snapshot.now) != was_quiet || apply::resize(&plan).is_some() {
@@ -249,8 +273,10 @@ impl<'a, C: Cloud> Scaler<'a, C> {
                 .await?
                 == Write::Refused
         {
-            *lease = None;
-            return Ok(());
+            return match lease.take() {
+                Some(mut lost) => self.save_history(group, &mut lost.recorder).await,
+                None => Ok(()),
+            };
         }
         if let Some(unbroken) = lease.as_mut().filter(|lease| now < lease.until) {
             unbroken.until = until;
@@ -258,11 +284,16 @@ impl<'a, C: Cloud> Scaler<'a, C> {
         }
         // While the lease had lapsed, another scaler may have saved a later memory.
         let stored = self.cloud.memory(group).await?.unwrap_or_default();
-        let unsaved = lease.take().map(|lapsed| lapsed.memory);
+        let lapsed = lease.take().map(|lapsed| (lapsed.memory, lapsed.recorder));
+        let (unsaved, recorder) = lapsed.unzip();
         let memory = unsaved
             .filter(|ours| ours.journal.looked_at >= stored.journal.looked_at)
             .unwrap_or(stored);
-        *lease = Some(Lease { until, memory });
+        *lease = Some(Lease {
+            until,
+            memory,
+            recorder: recorder.unwrap_or_default(),
+        });
         Ok(())
     }
 }

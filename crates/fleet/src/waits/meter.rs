@@ -28,6 +28,8 @@ pub struct WaitFigures {
     pub p95_s: Option<u64>,
     /// Whether these are estimated from the queue's counts, and not reported by workers.
     pub estimated: bool,
+    /// The fleet's wait target, if it has one.
+    pub target_s: Option<u64>,
     /// Whether over 5% started later than the wait target, or have already waited longer.
     pub target_missed: bool,
 }
@@ -56,8 +58,8 @@ impl fmt::Display for WaitFigures {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct WaitMeter {
-    /// Whether the workers that were last seen running report their waits.
-    reported: bool,
+    /// Whether the workers that were last seen running do not report their waits.
+    estimating: bool,
     /// What has been counted of each minute that reports may still speak of.
     counted: BTreeMap<Time, Waits>,
     backlog: Backlog,
@@ -83,12 +85,12 @@ impl WaitMeter {
     ) -> Waits {
         let now = snapshot.now;
         let reported = self.count_reported(snapshot);
-        self.reported &= settings.workers == Workers::Agent;
+        self.estimating |= settings.workers == Workers::Plain;
         let modelled = self.model_starts(now, running, task_s);
-        let taken = if self.reported {
-            reported.total()
-        } else {
+        let taken = if self.estimating {
             modelled
+        } else {
+            reported.total()
         };
         let estimated = if snapshot.counts_incomplete {
             Waits::default()
@@ -96,12 +98,17 @@ impl WaitMeter {
             self.backlog.advance(now, snapshot.counts.waiting, taken)
         };
         // Where only some workers report, theirs are a fair sample: all draw on the same queues.
-        self.latest = if self.reported { reported } else { estimated };
+        self.latest = if self.estimating { estimated } else { reported };
         self.minutes.retain(|minute, _| now.since(*minute) < WINDOW);
         if self.latest.total() > 0 {
             *self.minutes.entry(now.start_of_minute()).or_default() += &self.latest;
         }
         self.latest
+    }
+
+    /// What [`observe`](Self::observe) last returned.
+    pub(crate) fn latest(&self) -> &Waits {
+        &self.latest
     }
 
     pub(crate) fn figures(&self, now: Time, target: Option<Duration>) -> WaitFigures {
@@ -113,7 +120,8 @@ impl WaitMeter {
         WaitFigures {
             started: waits.total(),
             p95_s: waits.percentile(SHARE).map(|wait| wait.as_secs()),
-            estimated: !self.reported,
+            estimated: self.estimating,
+            target_s: target.map(|target| target.as_secs()),
             target_missed: target.is_some_and(is_missed),
         }
     }
@@ -123,7 +131,9 @@ impl WaitMeter {
         let now = snapshot.now;
         let is_recent = |minute: Time| now.since(minute).max(minute.since(now)) < REPORTED_WITHIN;
         let mut sums = BTreeMap::<Time, Waits>::new();
-        let (mut any_runs, mut any_reports) = (false, false);
+        // With no agent at all, messages in flight are the only sign of a worker.
+        let mut any_runs = snapshot.items.is_empty() && snapshot.counts.in_flight > 0;
+        let mut any_reports = false;
         for report in snapshot
             .items
             .iter()
@@ -140,7 +150,7 @@ impl WaitMeter {
                 }
             }
         }
-        self.reported = any_reports || (self.reported && !any_runs);
+        self.estimating = !any_reports && (self.estimating || any_runs);
         self.counted.retain(|minute, _| is_recent(*minute));
         let mut new = Waits::default();
         for (minute, sum) in sums {

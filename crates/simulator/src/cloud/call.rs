@@ -21,6 +21,7 @@ pub enum Call {
     DropLease,
     Memory,
     SaveMemory,
+    SaveRecord,
     Items,
     WorkerItem,
     Controls,
@@ -36,7 +37,7 @@ pub enum Call {
 
 impl Call {
     /// Every call.
-    pub const ALL: [Self; 25] = [
+    pub const ALL: [Self; 26] = [
         Self::Tagged,
         Self::Group,
         Self::Hook,
@@ -51,6 +52,7 @@ impl Call {
         Self::DropLease,
         Self::Memory,
         Self::SaveMemory,
+        Self::SaveRecord,
         Self::Items,
         Self::WorkerItem,
         Self::Controls,
@@ -79,7 +81,7 @@ impl Call {
             Self::IsTagged => "autoscaling:DescribeTags",
             Self::Memory | Self::WorkerItem | Self::Item => "dynamodb:GetItem",
             Self::Items | Self::Controls => "dynamodb:Query",
-            Self::SaveMemory => "dynamodb:PutItem",
+            Self::SaveMemory | Self::SaveRecord => "dynamodb:PutItem",
             Self::DropLease | Self::Forget => "dynamodb:DeleteItem",
             Self::TakeLease
             | Self::Order

@@ -2,7 +2,9 @@
 
 use super::{Call, MemoryCloud};
 use fleet::ports::{AgentTable, CallError, ControlTable, LONGEST_TERM, Table, Write};
-use fleet::{Control, InstanceId, Memory, Order, Report, STACK_TAG, Time, Token, WorkerItem};
+use fleet::{
+    Control, InstanceId, Memory, Order, Record, Report, STACK_TAG, Time, Token, WorkerItem,
+};
 use std::collections::BTreeMap;
 
 /// One fleet's rows.
@@ -10,6 +12,7 @@ use std::collections::BTreeMap;
 pub(super) struct Partition {
     lease: Option<(Token, Time)>,
     memory: Option<Memory>,
+    records: BTreeMap<(Time, String), Record>,
     items: BTreeMap<InstanceId, WorkerItem>,
     controls: BTreeMap<String, Control>,
 }
@@ -18,6 +21,15 @@ impl MemoryCloud {
     /// A worker's item. This is not counted as a call.
     pub fn peek_item(&self, group: &str, instance: &InstanceId) -> Option<WorkerItem> {
         self.table.borrow().get(group)?.items.get(instance).cloned()
+    }
+
+    /// Takes a fleet's history out of the table, oldest first. This is not counted as a call.
+    pub fn take_records(&self, group: &str) -> Vec<Record> {
+        let mut table = self.table.borrow_mut();
+        let records = table
+            .get_mut(group)
+            .map(|fleet| std::mem::take(&mut fleet.records));
+        records.unwrap_or_default().into_values().collect()
     }
 
     /// A fleet's saved memory. This is not counted as a call.
@@ -93,6 +105,17 @@ impl Table for MemoryCloud {
     async fn save_memory(&self, group: &str, memory: &Memory) -> Result<(), CallError> {
         self.on_table(Call::SaveMemory, group, |fleet| {
             fleet.memory = Some(memory.clone());
+        })
+    }
+
+    async fn save_record(&self, group: &str, id: Token, record: &Record) -> Result<(), CallError> {
+        self.on_table(Call::SaveRecord, group, |Partition { records, .. }| {
+            records.insert((record.at, id.to_string()), record.clone());
+            while let Some(oldest) = records.first_entry()
+                && oldest.key().0 + Record::KEPT_FOR < record.at
+            {
+                oldest.remove();
+            }
         })
     }
 

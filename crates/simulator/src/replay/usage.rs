@@ -1,6 +1,6 @@
 //! What penstock asked of AWS during a replay.
 
-use fleet::{InstanceId, WorkerItem};
+use fleet::{InstanceId, Record, WorkerItem};
 
 use super::scenario::GROUP;
 use crate::cloud::{Call, MemoryCloud};
@@ -18,6 +18,8 @@ pub struct Usage {
     pub memory_bytes: usize,
     /// The size of the largest worker's item.
     pub item_bytes: usize,
+    /// The history that the scaler wrote, as far back as the table keeps it.
+    pub records: Vec<Record>,
 }
 
 impl Usage {
@@ -31,6 +33,7 @@ impl Usage {
             calls: Call::ALL.map(|call| (call, cloud.calls(call))).into(),
             memory_bytes: bytes(&cloud.peek_memory(GROUP)),
             item_bytes: items.map(item_bytes).max().unwrap_or(0),
+            records: cloud.take_records(GROUP),
         }
     }
 }

@@ -1,6 +1,9 @@
 //! One self-contained web page about a set of replays.
 
+mod live;
 mod timeline;
+
+pub use live::{LiveReport, LiveSummary};
 
 use serde::Serialize;
 
@@ -83,7 +86,6 @@ impl Report<'_> {
                 .map(section)
                 .collect::<Result<_, _>>()?,
         };
-        let json = serde_json::to_string(&page).expect("the page is plain data");
         Ok(format!(
             include_str!("page.html"),
             style = include_str!("page.css"),
@@ -92,8 +94,7 @@ impl Report<'_> {
                 include_str!("timeline.js"),
                 include_str!("page.js")
             ),
-            // With no `<` left in it, no title can end the script element.
-            data = json.replace('<', "\\u003c"),
+            data = script_data(&page),
         ))
     }
 
@@ -130,4 +131,10 @@ impl Report<'_> {
         points.sort_by(|a, b| knob(a).total_cmp(&knob(b)));
         Ok(points)
     }
+}
+
+/// A page's data as JSON. With no `<` left in it, no name can end the script element.
+fn script_data(page: &impl Serialize) -> String {
+    let json = serde_json::to_string(page).expect("a page is plain data");
+    json.replace('<', "\\u003c")
 }

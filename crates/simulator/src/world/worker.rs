@@ -2,7 +2,7 @@
 
 use super::queue::Message;
 use super::shared::HostId;
-use fleet::{FORMAT_VERSION, Gate, Status, Time};
+use fleet::{FORMAT_VERSION, Gate, Status, Time, Waits};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::time::Duration;
@@ -102,6 +102,7 @@ pub(super) struct Worker {
     empty_receives: u64,
     finished: u64,
     finished_seconds: f64,
+    waits: Waits,
 }
 
 impl Worker {
@@ -119,6 +120,7 @@ impl Worker {
             empty_receives: 0,
             finished: 0,
             finished_seconds: 0.0,
+            waits: Waits::default(),
         }
     }
 
@@ -156,6 +158,7 @@ impl Worker {
     /// Takes the task that its receive has brought.
     pub(super) fn take(&mut self, run: Run, now: Time) {
         self.end_receive(now);
+        self.waits.record(now.since(run.message.sent), 1);
         self.runs.push(Reverse(run));
     }
 
@@ -207,6 +210,7 @@ impl Worker {
             receiving: self.receiving.is_some().into(),
             finished: self.finished,
             finished_seconds: self.finished_seconds,
+            waits: Some(self.waits),
             healthy: true,
             ..Status::default()
         }

@@ -4,6 +4,7 @@ mod history;
 mod peers;
 mod penstock;
 mod report;
+mod waits;
 mod world;
 
 use simulator::replay::{Outcome, Policy, Scenario, replay};

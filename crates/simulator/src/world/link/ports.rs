@@ -6,8 +6,8 @@ use crate::world::dice::FaultKind;
 use crate::world::network::STALE_FOR;
 use fleet::ports::{AgentTable, CallError, Desired, Groups, Queues, Table, Write};
 use fleet::{
-    Control, Group, Hook, InstanceId, Memory, Order, QueueCounts, QueueMinute, Report, Time, Token,
-    WorkerItem,
+    Control, Group, Hook, InstanceId, Memory, Order, QueueCounts, QueueMinute, Record, Report,
+    Time, Token, WorkerItem,
 };
 use futures::FutureExt;
 
@@ -138,6 +138,14 @@ impl Table for Link {
         let memory = memory.clone();
         let write = self.write(Call::SaveMemory, group, move |shared, group| {
             at_once(shared.cloud.save_memory(group, &memory))
+        });
+        write.await
+    }
+
+    async fn save_record(&self, group: &str, id: Token, record: &Record) -> Result<(), CallError> {
+        let record = record.clone();
+        let write = self.write(Call::SaveRecord, group, move |shared, group| {
+            at_once(shared.cloud.save_record(group, id, &record))
         });
         write.await
     }
