@@ -11,7 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-PYTHONS = {"5.6": ROOT / ".tools/e2e/bin/python", "5.7": ROOT / ".tools/celery57/bin/python"}
+PYTHONS = {
+    version: ROOT / ".tools" / tool / "bin/python"
+    for version, tool in {"5.5": "celery55", "5.6": "e2e", "5.7": "celery57"}.items()
+}
 POOLS = ["prefork", "threads", "solo", "gevent"]
 
 

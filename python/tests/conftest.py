@@ -9,6 +9,21 @@ from agent_side import PYTHONS, ROOT, Instance, until
 from watched_sqs import WatchedSqs
 
 
+def pytest_collection_modifyitems(config, items):
+    """Runs each case on two of the Celeries, taken in turn, unless EVERY_CELERY is set."""
+    if os.getenv("EVERY_CELERY"):
+        return
+    turns, left_out = {}, []
+    for item in items:
+        parameters = dict(getattr(getattr(item, "callspec", None), "params", {}))
+        if (version := parameters.pop("python", None)) in PYTHONS:
+            turn = turns.setdefault((item.originalname, str(parameters)), len(turns))
+            if version == list(PYTHONS)[turn % len(PYTHONS)]:
+                left_out.append(item)
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
+
+
 @pytest.fixture(scope="session")
 def sqs_server(tmp_path_factory):
     """moto's address, with the environment cut off from real AWS."""
@@ -66,7 +81,7 @@ def celery(sqs, instance, python):
     def run(*arguments, config=None, wait=1, **environment):
         return instance.run(
             [python, "-m", "celery", "--app=sample_app", *arguments],
-            PYTHONPATH=str(Path(__file__).parent),
+            PYTHONPATH=os.pathsep.join([str(Path(__file__).parent), os.getenv("PYTHONPATH", "")]),
             SAMPLE_FOLDER=str(instance.path),
             SAMPLE_CONFIG=json.dumps(sqs.config(sqs.address, wait) | (config or {})),
             **environment,
@@ -80,7 +95,7 @@ def start_worker(celery, sqs):
     """Starts a worker with two slots on both queues."""
 
     def start(pool, *arguments, late=True, config=None, **options):
-        return celery(
+        worker = celery(
             "worker",
             f"--pool={pool}",
             "--concurrency=2",
@@ -90,5 +105,7 @@ def start_worker(celery, sqs):
             config={"task_acks_late": late, **(config or {})},
             **options,
         )
+        sqs.prepare_to_send()
+        return worker
 
     return start

@@ -122,25 +122,20 @@ def test_a_task_that_is_due_soon_runs_before_the_worker_leaves(start_worker, ins
     assert instance.noted("ended") == ["soon"]
 
 
-def test_prefork_hands_back_prefetched_tasks_and_keeps_its_slots(start_worker, instance, sqs):
-    start_worker("prefork", late=False)
-    for name in "ab":
-        sqs.send("hold", name)
-    until(lambda: len(instance.noted("began")) == 2)
-    for name in "cd":
-        sqs.send("hold", name)
-    instance.wait_for(held=4)
+@pytest.mark.parametrize("pool", ["prefork", "threads", "gevent"])
+def test_a_pause_starts_no_task_that_comes_due_and_costs_no_slot(start_worker, instance, sqs, pool):
+    start_worker(pool, late=False)
+    instance.wait_for(healthy=True)
+    for name in "abc":
+        sqs.send("hold", name, countdown=8)
+    instance.wait_for(not_due=3)
 
-    leave = instance.order("leave")
-    instance.wait_for(gate=leave, held=2)
-    assert sqs.waiting() == 2
-    for name in "ab":
-        instance.release(name)
-    instance.drained(leave)
-    assert instance.noted("began") == ["a", "b"]
+    pause = instance.order("pause", until=2**40)
+    instance.drained(pause)
+    assert (sqs.waiting(), instance.noted("began")) == (3, [])
 
     instance.order("open")
-    until(lambda: instance.noted("began") == ["a", "b", "c", "d"])
+    until(lambda: len(instance.noted("began")) == 2)
 
 
 def test_a_retry_that_overlaps_its_first_try_is_still_held(start_worker, instance, sqs):

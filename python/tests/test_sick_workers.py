@@ -15,9 +15,11 @@ def reconnect(instance):
 
 def test_failed_polls_make_a_worker_unhealthy_but_do_not_end_it(start_worker, instance, sqs):
     start_worker("prefork", FAULTY)
-    instance.wait_for(healthy=True)
+    for name in "abc":  # These take no slot, so they are no reason not to poll.
+        sqs.send("work", name, countdown=3000)
+    instance.wait_for(healthy=True, not_due=3)
     sqs.faults["ReceiveMessage"].extend([500, "drop"] * 1000)
-    instance.wait_for(healthy=False, held=0)
+    instance.wait_for(healthy=False, held=3)
     sqs.faults["ReceiveMessage"].clear()
     sqs.send("work", "after")
     instance.wait_for(healthy=True, finished=1)
@@ -80,25 +82,27 @@ def test_after_a_reconnect_a_worker_polls_obeys_and_runs_each_task_once(
     assert (sqs.open["ReceiveMessage"], sqs.in_flight(), sqs.waiting()) == (0, 0, 0)
 
 
-@pytest.mark.parametrize(("pool", "still_held"), [("prefork", 2), ("threads", 3)])
-def test_tasks_that_outlive_a_connection_are_still_held(
-    start_worker, instance, sqs, pool, still_held
-):
+@pytest.mark.parametrize("pool", ["prefork", "threads"])
+def test_only_running_tasks_outlive_a_connection(start_worker, instance, sqs, pool):
+    sqs.use_one_queue(max_receives=2)  # So that the waiting task is not handed back first.
     start_worker(pool, FAULTY, late=False)
+    instance.wait_for(healthy=True)
+    sqs.send("work", "waiting", countdown=6)
+    instance.wait_for(held=1)
     for name in "ab":
         sqs.send("hold", name)
-    until(lambda: len(instance.noted("began")) == 2)
-    sqs.send("work", "prefetched")
-    instance.wait_for(held=3)
+    instance.wait_for(running=2, due=1)
     pause = instance.order("pause", until=2**40)
     instance.wait_for(gate=pause, receiving=0)
 
     reconnect(instance)
     leave = instance.order("leave")
-    assert instance.wait_for(gate=leave)["held"] == still_held
+    assert instance.wait_for(gate=leave)["held"] == 2
     for name in "ab":
         instance.release(name)
-    assert instance.drained(leave)["finished"] == still_held
+    assert instance.drained(leave)["finished"] == 2
+    until(lambda: sqs.waiting() == 1)
+    assert instance.noted("began") == ["a", "b"]
 
 
 def test_a_failed_delete_costs_no_slot_and_holds_up_no_drain(start_worker, instance, sqs):

@@ -22,12 +22,7 @@ class WatchedSqs(ThreadingHTTPServer):
         self.address = f"127.0.0.1:{self.server_port}"
         self.client = boto3.client("sqs", endpoint_url=moto)
         self.queues = [f"{name}-{uuid.uuid4().hex}" for name in ("first", "second")]
-        self.urls = {
-            name: self.client.create_queue(
-                QueueName=name, Attributes={"VisibilityTimeout": "3600"}
-            )["QueueUrl"]
-            for name in self.queues
-        }
+        self.urls = {name: self._create(name, VisibilityTimeout="3600") for name in self.queues}
         self.lock = threading.Lock()
         self.began, self.open = Counter(), Counter()
         self.unanswered = set()
@@ -36,6 +31,22 @@ class WatchedSqs(ThreadingHTTPServer):
         self.producer = Celery(set_as_current=False)
         self.producer.conf.update(self.config(self.moto))
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def use_one_queue(self, suffix="", max_receives=None, **attributes):
+        """Call it before anything is sent."""
+        name = f"only-{uuid.uuid4().hex}{suffix}"
+        if max_receives:
+            self.dead_letters = self._create(f"dead-{name}")
+            arn = self._attribute(self.dead_letters, "QueueArn")
+            policy = {"deadLetterTargetArn": arn, "maxReceiveCount": max_receives}
+            attributes["RedrivePolicy"] = json.dumps(policy)
+        self.queues = [name]
+        self.urls = {name: self._create(name, **{"VisibilityTimeout": "3600", **attributes})}
+        self.producer.conf.update(self.config(self.moto))
+
+    def _create(self, name, **attributes):
+        fifo = {"FifoQueue": "true"} if name.endswith(".fifo") else {}
+        return self.client.create_queue(QueueName=name, Attributes=attributes | fifo)["QueueUrl"]
 
     def config(self, address, wait=1):
         queues = {name: {"url": url.replace(self.moto, address)} for name, url in self.urls.items()}
@@ -52,6 +63,12 @@ class WatchedSqs(ThreadingHTTPServer):
             "worker_enable_remote_control": False,
         }
 
+    def prepare_to_send(self):
+        """Builds the producer's clients, which on a busy machine could use up a countdown."""
+        with self.producer.producer_or_acquire() as producer:
+            for name in self.queues:
+                producer.channel.sqs(queue=name)
+
     def send(self, task, *args, queue=0, **options):
         self.producer.send_task(task, args, queue=self.queues[queue], **options)
 
@@ -61,12 +78,15 @@ class WatchedSqs(ThreadingHTTPServer):
     def in_flight(self):
         return self._count("ApproximateNumberOfMessagesNotVisible")
 
+    def dead_lettered(self):
+        return int(self._attribute(self.dead_letters, "ApproximateNumberOfMessages"))
+
     def _count(self, name):
-        replies = (
-            self.client.get_queue_attributes(QueueUrl=url, AttributeNames=[name])
-            for url in self.urls.values()
-        )
-        return sum(int(reply["Attributes"][name]) for reply in replies)
+        return sum(int(self._attribute(url, name)) for url in self.urls.values())
+
+    def _attribute(self, url, name):
+        reply = self.client.get_queue_attributes(QueueUrl=url, AttributeNames=[name])
+        return reply["Attributes"][name]
 
     def stop(self):
         self.unstall.set()

@@ -1,43 +1,103 @@
-"""Gives tasks that have not started back to SQS, so that a leaving worker need not wait."""
+"""Decides which tasks go back to SQS unstarted, and takes them out of Celery's hands."""
 
-import logging
-import time
-from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 from celery.worker import state
 
-from .ledger import Ledger, Task
+from .ledger import PATIENCE_SECONDS, State, Task
+from .protocol import Order
 
-logger = logging.getLogger(__name__)
-
-# A task due this soon runs here, on time, rather than late on another worker.
+# A task due this soon runs on a leaving worker, on time, rather than late on another.
 SOON_SECONDS = 30.0
-# Each one is a blocking call on the main loop.
-MOST_PER_TURN = 20
+# SQS hides a message for 12 hours at most. A task goes back before that, and also if it would
+# otherwise start with less than half of them left.
+LONGEST_WAIT_SECONDS = 11 * 3600.0
+HALF_WAY_SECONDS = 6 * 3600.0
+# A full worker keeps a task that has had this many receives, or half of those its queue allows.
+RECEIVES_TO_KEEP = 5
+# How long a full worker keeps its tasks after SQS has refused to take one back.
+AFTER_REFUSAL_SECONDS = 60.0
 
 
-def hand_back(consumer: Any, channel: Any, ledger: Ledger) -> None:
-    """Call it only with no receive open, or this worker would take the tasks again."""
-    now = time.time()
-    tasks = [task for task in ledger.waiting() if _can_go(task.request, now)][:MOST_PER_TURN]
-    withdraw(consumer, tasks)
-    for task in tasks:
-        logger.info("Handing back %s", task.request.humaninfo())
-        delivery = task.request.message.delivery_info
-        client = partial(channel.sqs, queue=channel.canonical_queue_name(delivery["routing_key"]))
-        release(client, delivery["sqs_queue"], task.tag)
-        channel.qos.ack(task.tag)  # Only forgets the message: SQS is told nothing.
-        ledger.rejected(task.tag)
+class Why(Enum):
+    CLOSED = "this worker starts no more tasks for now"
+    FULL = "this worker has no slot for it"
+    OLD = "SQS cannot hide it for much longer"
+
+
+@dataclass(frozen=True)
+class Worker:
+    """The worker at one moment."""
+
+    now: float
+    order: Order
+    is_stopping: bool
+    is_full: bool
+    # How many of the tasks that wait for a slot will get one soon.
+    turnover: int
+
+
+def choose(waiting: list[Task], worker: Worker) -> list[tuple[Task, Why]]:
+    """The tasks to hand back now, out of those that have no slot."""
+    chosen = []
+    in_line = 0
+    for task in waiting:
+        is_due = task.due_at <= worker.now
+        in_line += is_due
+        if task.state is State.DROPPED:
+            chosen.append((task, Why.CLOSED))
+        elif not _can_return(task):
+            continue
+        elif worker.is_stopping or (worker.order is Order.LEAVE and not _is_due_soon(task, worker)):
+            chosen.append((task, Why.CLOSED))
+        elif worker.now - task.message.queue.refused_at < AFTER_REFUSAL_SECONDS:
+            continue
+        elif _is_old(task, worker.now):
+            chosen.append((task, Why.OLD))
+        elif is_due and in_line > worker.turnover and _is_surplus(task, worker):
+            chosen.append((task, Why.FULL))
+    return chosen
+
+
+def may_start(task: Task, now: float, order: Order, *, is_stopping: bool) -> bool:
+    """A paused worker starts what an open poll has just brought, and nothing that it had before."""
+    is_fresh = now - task.message.delivered_at < 1
+    is_closed = is_stopping or (order is Order.PAUSE and not is_fresh)
+    return not (is_closed and _can_return(task))
+
+
+def _can_return(task: Task) -> bool:
+    # An acknowledged message is deleted, and one on its last receive would be dead-lettered.
+    is_last_receive = task.message.receives >= task.message.queue.max_receives
+    return not task.request.acknowledged and not is_last_receive
+
+
+def _is_due_soon(task: Task, worker: Worker) -> bool:
+    return task.request.eta is not None and abs(task.due_at - worker.now) <= SOON_SECONDS
+
+
+def _is_old(task: Task, now: float) -> bool:
+    age = now - task.message.polled_at
+    starts_late = age >= HALF_WAY_SECONDS and task.due_at - now < HALF_WAY_SECONDS
+    return starts_late or age >= LONGEST_WAIT_SECONDS
+
+
+def _is_surplus(task: Task, worker: Worker) -> bool:
+    message = task.message
+    return (
+        worker.is_full
+        and worker.now - task.startable_at >= PATIENCE_SECONDS
+        and message.receives < min(RECEIVES_TO_KEEP, message.queue.max_receives / 2)
+    )
 
 
 def withdraw(consumer: Any, tasks: list[Task]) -> None:
-    """Makes sure that these tasks, which have not reached the pool, never do."""
+    """Has Celery forget tasks that will never start here. Call it on the main loop."""
     if not tasks:
         return
     for task in tasks:
-        task.withdrawn = True
         state.task_ready(task.request)
     requests = {id(task.request) for task in tasks}
 
@@ -53,24 +113,3 @@ def withdraw(consumer: Any, tasks: list[Task]) -> None:
             kept = [item for item in bucket.contents if id(item[0]) not in requests]
             bucket.contents.clear()
             bucket.contents.extend(kept)
-
-
-def release(client: Callable[[], Any], queue_url: str, receipt: str) -> None:
-    """Makes a message visible at once."""
-    try:
-        client().change_message_visibility(
-            QueueUrl=queue_url, ReceiptHandle=receipt, VisibilityTimeout=0
-        )
-    except Exception as error:
-        logger.warning(
-            "Could not hand a message back to %s, so it will return at its visibility timeout. "
-            "Check that the worker may call sqs:ChangeMessageVisibility. %r",
-            queue_url,
-            error,
-        )
-
-
-def _can_go(request: Any, now: float) -> bool:
-    due_soon = request.eta is not None and abs(request.eta.timestamp() - now) <= SOON_SECONDS
-    # An acknowledged message is deleted, so this worker has the only copy.
-    return not due_soon and not request.acknowledged

@@ -1,5 +1,7 @@
 """Follows one worker through its connections, and sums it up as a status."""
 
+import logging
+from collections import deque
 from time import monotonic
 from typing import Any
 
@@ -7,27 +9,39 @@ from celery.concurrency import solo
 from kombu.asynchronous import set_event_loop
 from kombu.asynchronous.http import get_client
 
-from .handback import hand_back, withdraw
+from . import handback, visibility
+from .handback import Why
 from .health import Health
 from .intake import Intake
-from .ledger import Ledger
+from .ledger import Ledger, State, Task
 from .polling import Polling
-from .protocol import Gate, Order, Status
-from .tracking import track_messages, track_request
+from .protocol import Gate, Status
+from .queues import Answer, Queues
+from .threaded_http import ThreadedHttp
+from .tracking import Skips, track_messages, track_request
+
+logger = logging.getLogger(__name__)
 
 TURN_SECONDS = 0.25
+# Each is a call to SQS, during which no visibility timeout is extended.
+MOST_HANDED_BACK_AT_ONCE = 100
 
 
 class Monitor:
-    """`status_under` is for the reporter's thread. The rest runs on the worker's main loop."""
+    """`status_under` and `tend_messages` each have a thread. The rest is for the main loop."""
 
     def __init__(self, worker: Any, gate: Gate) -> None:
         self._worker = worker
         self._intake = Intake(gate)
         self._ledger = Ledger()
         self._health = Health()
-        self._polling = Polling(self._intake, self._health)
+        self._queues = Queues()
+        self._polling = Polling(self._intake, self._health, self._queues, self._room)
+        self._threaded_http: ThreadedHttp | None = None
         self._channel: Any = None
+        self._handed_back: deque[Task] = deque()
+        self._skips = Skips(worker)
+        self._stopping = False
         self._bypassed = False
 
     def status_under(self, gate: Gate) -> Status | None:
@@ -37,24 +51,36 @@ class Monitor:
         # In this order a message cannot be missed on its way from a receive to the ledger.
         self._intake.obey(gate)
         receiving = self._intake.receiving
-        totals = self._ledger.totals()
+        totals = self._ledger.totals(monotonic())
 
-        pool = self._worker.pool
-        slots = self._worker.max_concurrency or pool.limit
         healthy = self._health.judge(
             monotonic(),
-            should_poll=gate.is_open and totals.held < slots,
-            task_has_the_loop=isinstance(pool, solo.TaskPool) and totals.running > 0,
+            should_poll=gate.is_open and totals.held - totals.not_due < self._slots,
+            task_has_the_loop=self._is_solo and totals.running > 0,
         )
         return Status(
             gate=gate.id,
-            slots=slots,
+            slots=self._slots,
             held=totals.held,
+            running=totals.running,
+            due=totals.due,
+            not_due=totals.not_due,
             receiving=receiving,
             finished=totals.finished,
             finished_seconds=round(totals.finished_seconds, 3),
+            waits=totals.waits,
+            extends_visibility=self._queues.allow_extending(),
             healthy=healthy,
         )
+
+    def tend_messages(self) -> None:
+        """Extends visibility timeouts, and hands back the tasks that should not wait here."""
+        visibility.extend(self._ledger)
+        chosen = handback.choose(self._ledger.waiting(), self._describe())
+        for task, why in chosen[:MOST_HANDED_BACK_AT_ONCE]:
+            # An open poll would take the task straight back, which only suits one that is old.
+            if why is Why.OLD or not self._polling.is_listening(monotonic()):
+                self._hand_back(task, why)
 
     def on_connected(self, consumer: Any) -> None:
         """Called with each new channel, before its first receive."""
@@ -62,29 +88,79 @@ class Monitor:
         if consumer.hub is not None:
             # A reconnect unsets kombu's event loop, and a channel without one never polls.
             channel.hub = set_event_loop(consumer.hub)
+            if ThreadedHttp.is_needed(client := get_client(consumer.hub)):
+                self._threaded_http = self._threaded_http or ThreadedHttp(client)
+                self._threaded_http.attach(consumer.hub)
         self._polling.attach(channel)
-        track_messages(channel, self._ledger, self._on_delivery)
+        track_messages(channel, self._ledger, self._queues, self._on_delivery)
         pause = channel.connection.polling_interval or 0
         self._health.connect(monotonic(), channel.wait_time_seconds + pause)
         consumer.timer.call_after(TURN_SECONDS, self._turn, (consumer, channel))
 
     def on_stopped(self) -> None:
+        self._stopping = True
+        self._disconnect()
+
+    def on_connection_lost(self, consumer: Any) -> None:
+        self._disconnect()
+        # kombu has given these back to SQS, so to run them here would run them twice.
+        handback.withdraw(consumer, self._ledger.connection_lost())
+
+    def on_task_received(self, sender: Any, request: Any, **_: Any) -> None:
+        track_request(request, sender, self._ledger, self._may_start, self._skips)
+
+    @property
+    def _slots(self) -> int:
+        return int(self._worker.max_concurrency or self._worker.pool.limit)
+
+    @property
+    def _is_solo(self) -> bool:
+        return isinstance(self._worker.pool, solo.TaskPool)
+
+    def _room(self) -> int:
+        """How many more tasks the worker could start now or soon."""
+        now = monotonic()
+        # A solo task runs inside its poll, which hides the rest of that poll from the ledger.
+        ahead = 0 if self._is_solo else self._ledger.turnover(now)
+        return self._slots + ahead - self._ledger.wanting_slots(now)
+
+    def _describe(self) -> handback.Worker:
+        now = monotonic()
+        return handback.Worker(
+            now=now,
+            order=self._intake.gate.order,
+            is_stopping=self._stopping,
+            is_full=self._ledger.wanting_slots(now) >= self._slots,
+            turnover=self._ledger.turnover(now),
+        )
+
+    def _may_start(self, task: Task) -> bool:
+        order = self._intake.gate.order
+        return handback.may_start(task, monotonic(), order, is_stopping=self._stopping)
+
+    def _hand_back(self, task: Task, why: Why) -> None:
+        claimed = self._ledger.move(task, State.WAITING, State.RETURNING)
+        if not claimed and task.state is not State.DROPPED:
+            return
+        logger.info("Handing back %s: %s", task.request.humaninfo(), why.value)
+        is_refused = task.message.queue.release(task.tag) is Answer.REFUSED
+        may_stay = is_refused and why is not Why.CLOSED
+        if may_stay and self._ledger.move(task, State.RETURNING, State.WAITING):
+            return
+        task.request.message.channel.qos.ack(task.tag)  # Only forgets it: SQS is told nothing.
+        self._ledger.rejected(task.tag)
+        self._handed_back.append(task)
+
+    def _disconnect(self) -> None:
         self._channel = None
         self._polling.detach()
         self._health.connected = False
 
-    def on_connection_lost(self, consumer: Any) -> None:
-        self.on_stopped()
-        # kombu has given these back to SQS, so to run them here would run them twice.
-        withdraw(consumer, self._ledger.waiting())
-        self._ledger.connection_lost(pool_keeps_queue=not consumer.pool.uses_semaphore)
-
-    def on_task_received(self, request: Any, **_: Any) -> None:
-        track_request(request, self._ledger)
-
-    def _on_delivery(self) -> None:
+    def _on_delivery(self) -> float:
         if self._intake.receiving == 0:
             self._bypassed = True
+            return monotonic()
+        return self._polling.delivering_since
 
     def _turn(self, consumer: Any, channel: Any) -> None:
         if channel is not self._channel:
@@ -95,7 +171,7 @@ class Monitor:
                 # Celery 5.6 clears the timer that drives kombu's HTTP client when it reconnects.
                 get_client(consumer.hub)._timeout_check()
             self._polling.expire(TURN_SECONDS)
-            if self._intake.gate.order is Order.LEAVE and self._intake.receiving == 0:
-                hand_back(consumer, channel, self._ledger)
+            gone = [self._handed_back.popleft() for _ in range(len(self._handed_back))]
+            handback.withdraw(consumer, gone)
         finally:
             consumer.timer.call_after(TURN_SECONDS, self._turn, (consumer, channel))

@@ -2,18 +2,21 @@
 
 import logging
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 from queue import Empty
 from typing import Any
 
 from . import health
-from .handback import release
 from .intake import Intake
+from .queues import Queue, Queues
 from .wrapping import Method, wrap
 
 logger = logging.getLogger(__name__)
 
 REFUSED_SECONDS = 0.25
+FULL_SECONDS = 0.05
 RETRY_SECONDS = 1.0
 # kombu's HTTP client makes this many requests at once, and queues the rest.
 CONCURRENT_POLLS = 10
@@ -22,27 +25,49 @@ CONCURRENT_POLLS = 10
 @dataclass(eq=False)
 class _Poll:
     channel: Any
-    queue_url: str
+    queue: Queue
     deliver: Method
+    wait: float
     seconds_left: float
+    began_at: float = field(default_factory=time.monotonic)
+
+    def has_expired(self, now: float) -> bool:
+        """Whether its reply lay unread, as behind a solo task, until SQS offered it to others."""
+        timeout = self.queue.visibility_timeout
+        return timeout is not None and now > self.began_at + self.wait + timeout + 1
 
 
 class Polling:
-    """Used from the worker's main loop only. It outlives channels, as their polls can."""
+    """Changed from the worker's main loop only. It outlives channels, as their polls can."""
 
-    def __init__(self, intake: Intake, signs: health.Health) -> None:
+    def __init__(
+        self, intake: Intake, signs: health.Health, queues: Queues, room: Callable[[], int]
+    ) -> None:
         self._intake = intake
         self._signs = signs
+        self._queues = queues
+        self._room = room
         self._channel: Any = None
         self._open: set[_Poll] = set()
+        self._last_poll_ends_at = 0.0
+        self._blocking_queue = ""
+        # When the poll whose messages are being delivered began.
+        self.delivering_since = 0.0
 
     def attach(self, channel: Any) -> None:
         self._channel = channel
         wrap(channel, "_get_bulk", self._receive_blocking)
+        if channel.hub is None:
+            wrap(channel, "_get_message_estimate", self._estimate_blocking)
+        wrap(channel, "_schedule_queue", self._schedule_on_loop)
         wrap(channel, "_get_from_sqs", self._receive_on_loop)
 
     def detach(self) -> None:
         self._channel = None
+
+    def is_listening(self, now: float) -> bool:
+        """Whether SQS could still give a message to one of this worker's polls."""
+        return self._intake.receiving > 0 and now < self._last_poll_ends_at
 
     def expire(self, seconds: float) -> None:
         """Gives up on overdue polls: kombu sets no timeout, so a lost reply would deafen a queue.
@@ -52,17 +77,36 @@ class Polling:
         for poll in list(self._open):
             poll.seconds_left -= seconds
             if poll.seconds_left <= 0:
-                logger.warning("A receive from %s was never answered", poll.queue_url)
+                logger.warning("A receive from %s was never answered", poll.queue.url)
                 self._close(poll)
                 self._deliver(poll, {})
 
-    def _receive_blocking(self, original: Method, *args: Any, **kwargs: Any) -> None:
+    def _most(self, queue: str) -> int:
+        """How many messages to ask for. Two of one FIFO group would run side by side."""
+        return 1 if queue.endswith(".fifo") else max(self._room(), 1)
+
+    def _begin(self, wait: float) -> bool:
+        if began := self._intake.begin_receive():
+            self._last_poll_ends_at = max(self._last_poll_ends_at, time.monotonic() + wait + 2)
+        return began
+
+    def _estimate_blocking(self, original: Method, *args: Any, **kwargs: Any) -> int:
+        return min(int(original(*args, **kwargs)), self._most(self._blocking_queue))
+
+    def _receive_blocking(self, original: Method, queue: str, *args: Any, **kwargs: Any) -> None:
         """The receive of the gevent pool."""
-        if not self._intake.begin_receive():
+        channel = original.__self__  # type: ignore[attr-defined]
+        if self._room() <= 0:
+            raise Empty
+        channel.sqs(queue=queue).meta.events.register(
+            "provide-client-params.sqs.ReceiveMessage", _ask_for_attributes, unique_id=__name__
+        )
+        if not self._begin(channel.wait_time_seconds):
             time.sleep(REFUSED_SECONDS)
             raise Empty
+        self._blocking_queue, self.delivering_since = queue, time.monotonic()
         try:
-            original(*args, **kwargs)
+            original(queue, *args, **kwargs)
         except Empty:
             self._signs.heard_at = time.monotonic()
             raise
@@ -71,36 +115,60 @@ class Polling:
         finally:
             self._intake.end_receive()
 
+    def _schedule_on_loop(self, original: Method, queue: str) -> None:
+        """A full worker does not poll."""
+        channel = original.__self__  # type: ignore[attr-defined]
+        if self._room() > 0:
+            original(queue)
+        elif channel is self._channel:
+            channel.hub.call_later(FULL_SECONDS, channel._schedule_queue, queue)
+
     def _receive_on_loop(
-        self, original: Method, *, queue_url: str, connection: Any, callback: Method, **kwargs: Any
+        self,
+        original: Method,
+        *,
+        queue_name: str,
+        queue_url: str,
+        connection: Any,
+        count: int,
+        callback: Method,
     ) -> None:
         """The receive of the prefork, threads and solo pools. `callback` starts the next one."""
         channel = original.__self__  # type: ignore[attr-defined]
+        queue = self._queues.get(queue_url, partial(channel.sqs, queue=queue_name))
         wait = channel.wait_time_seconds * (1 + len(self._open) // CONCURRENT_POLLS)
-        poll = _Poll(channel, queue_url, callback, wait + health.GRACE_SECONDS)
-        if not self._intake.begin_receive():
+        poll = _Poll(channel, queue, callback, wait, wait + health.GRACE_SECONDS)
+        if not self._begin(wait):
             channel.hub.call_later(REFUSED_SECONDS, self._deliver, poll, {})
             return
         self._open.add(poll)
+        if "receive_message" not in vars(connection):
+            connection.receive_message = partial(connection.receive_message, attributes=["All"])
 
         def on_reply(reply: dict[str, Any] | list[Any]) -> None:
             try:
                 if not isinstance(reply, dict):
                     self._failed(poll)
                 elif poll in self._open and channel is self._channel:
-                    self._signs.heard_at = time.monotonic()
-                    self._deliver(poll, reply)
+                    now = self._signs.heard_at = time.monotonic()
+                    self.delivering_since = poll.began_at
+                    self._deliver(poll, {} if poll.has_expired(now) else reply)
                 else:
                     # Too late to run them: this poll no longer counts, or its channel has gone.
+                    sender = Queue(queue_url, lambda: connection.sqs_connection)
                     for message in reply.get("Messages") or []:
-                        release(
-                            lambda: connection.sqs_connection, queue_url, message["ReceiptHandle"]
-                        )
+                        sender.release(message["ReceiptHandle"])
             finally:
                 self._close(poll)
 
         try:
-            original(queue_url=queue_url, connection=connection, callback=on_reply, **kwargs)
+            original(
+                queue_name=queue_name,
+                queue_url=queue_url,
+                connection=connection,
+                count=min(count, self._most(queue_name)),
+                callback=on_reply,
+            )
         except BaseException:
             self._close(poll)
             raise
@@ -108,7 +176,7 @@ class Polling:
     def _failed(self, poll: _Poll) -> None:
         """kombu turns a 5xx or a dropped connection into `[]`, on which 5.7.0 itself crashes."""
         if poll in self._open:
-            logger.warning("A receive from %s failed, and will be tried again", poll.queue_url)
+            logger.warning("A receive from %s failed, and will be tried again", poll.queue.url)
             poll.channel.hub.call_later(RETRY_SECONDS, self._deliver, poll, {})
 
     def _deliver(self, poll: _Poll, reply: dict[str, Any]) -> None:
@@ -119,3 +187,9 @@ class Polling:
         if poll in self._open:
             self._open.remove(poll)
             self._intake.end_receive()
+
+
+def _ask_for_attributes(params: dict[str, Any], **_: Any) -> None:
+    """Has SQS say when a message was sent, and how often it has been received."""
+    current = "MessageSystemAttributeNames"
+    params[current if current in params else "AttributeNames"] = ["All"]

@@ -55,9 +55,14 @@ class Status:
     gate: str | None
     slots: int
     held: int
+    running: int
+    due: int
+    not_due: int
     receiving: int
     finished: int
     finished_seconds: float
+    waits: dict[int, int]
+    extends_visibility: bool
     healthy: bool
 
 

@@ -14,6 +14,8 @@ from .support import obstacle
 
 logger = logging.getLogger(__name__)
 
+TEND_SECONDS = 0.25
+
 
 def on_worker_init(sender: Any, **_: Any) -> None:
     """Refuses with `SystemExit`, because Celery logs any other error here and starts anyway."""
@@ -75,9 +77,19 @@ def _install(worker: Any, folder: Folder, gate: Gate) -> None:
             else:
                 monitor.on_stopped()
 
-    def start_reporting(**_: Any) -> None:
-        threading.Thread(target=Reporter(folder, monitor).run, name="penstock", daemon=True).start()
+    def tend_messages() -> None:
+        while True:
+            try:
+                monitor.tend_messages()
+            except Exception:
+                logger.exception("Could not extend or hand back the messages in hand")
+            time.sleep(TEND_SECONDS)
+
+    def start_threads(**_: Any) -> None:
+        # Neither a task on the main loop nor a slow call to SQS may hold up the other.
+        for work in (Reporter(folder, monitor).run, tend_messages):
+            threading.Thread(target=work, name="penstock", daemon=True).start()
 
     worker.app.steps["consumer"].add(Penstock)
     signals.task_received.connect(monitor.on_task_received, weak=False)
-    signals.celeryd_after_setup.connect(start_reporting, weak=False)
+    signals.celeryd_after_setup.connect(start_threads, weak=False)

@@ -10,14 +10,27 @@ import kombu
 
 # Each hook, with the parameters that the plugin reads or passes by name.
 _HOOKS: dict[str, tuple[str, ...]] = {
-    "kombu.transport.SQS:Channel._get_from_sqs": ("queue_url", "connection", "callback"),
-    "kombu.transport.SQS:Channel._get_bulk": (),
+    "kombu.transport.SQS:Channel._get_from_sqs": (
+        "queue_name",
+        "queue_url",
+        "connection",
+        "count",
+        "callback",
+    ),
+    "kombu.transport.SQS:Channel._get_bulk": ("queue",),
+    "kombu.transport.SQS:Channel._get_message_estimate": (),
+    "kombu.transport.SQS:Channel._schedule_queue": ("queue",),
     "kombu.transport.SQS:Channel.basic_ack": (),
     "kombu.transport.SQS:Channel.basic_reject": (),
     "kombu.transport.SQS:Channel.canonical_queue_name": (),
     "kombu.transport.SQS:Channel.sqs": ("queue",),
     "kombu.transport.SQS:QoS.append": ("message", "delivery_tag"),
-    "kombu.asynchronous.http.curl:CurlClient._timeout_check": (),
+    "kombu.asynchronous.aws.sqs.connection:AsyncSQSConnection.receive_message": ("attributes",),
+    **(
+        {"kombu.asynchronous.http.urllib3_client:Urllib3Client._process_request": ()}
+        if kombu.VERSION[:2] == (5, 5)
+        else {"kombu.asynchronous.http.curl:CurlClient._timeout_check": ()}
+    ),
     "celery.worker.request:Request.execute_using_pool": (),
     "celery.worker.request:Request.on_accepted": (),
     "celery.worker.request:Request.on_success": (),
@@ -40,7 +53,7 @@ def obstacle(app: Any) -> str | None:
     if missing := [hook for hook, parameters in _HOOKS.items() if not _exists(hook, parameters)]:
         return (
             f"{', '.join(missing)} is missing or has changed in {versions()}; "
-            "use Celery 5.6 or 5.7, or a newer penstock-celery"
+            "use Celery 5.5, 5.6 or 5.7, or a newer penstock-celery"
         )
     return None
 
