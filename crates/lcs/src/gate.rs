@@ -1,5 +1,6 @@
 //! The worker protocol: the gate that penstock's agent closes, and the status that it reads.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
@@ -137,10 +138,15 @@ impl Position {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) struct Status {
     pub(crate) slots: usize,
     pub(crate) held: usize,
+    pub(crate) running: usize,
+    pub(crate) due: usize,
+    pub(crate) not_due: usize,
+    pub(crate) waits: BTreeMap<u64, u64>,
+    pub(crate) extends_visibility: bool,
     pub(crate) receiving: usize,
     pub(crate) finished: u64,
     pub(crate) finished_seconds: f64,
@@ -184,14 +190,11 @@ impl Reporter {
         self.position == Position::Open
     }
 
-    /// Starts an exchange if one is due.
-    pub(crate) fn tend(&mut self, now: Instant, status: Status) {
-        if self.exchange.is_none() && now >= self.exchange_at {
-            self.begin_exchange(now, status);
-        }
+    pub(crate) fn is_due(&self, now: Instant) -> bool {
+        self.gate.is_some() && self.exchange.is_none() && now >= self.exchange_at
     }
 
-    fn begin_exchange(&mut self, now: Instant, status: Status) {
+    pub(crate) fn begin_exchange(&mut self, now: Instant, status: Status) {
         let Some(gate) = self.gate.clone() else {
             return;
         };
@@ -200,7 +203,7 @@ impl Reporter {
             now - *at < HEARTBEAT && (written, under) == (&status, &position)
         });
         if !is_current {
-            self.written = Some((now, status, position.clone()));
+            self.written = Some((now, status.clone(), position.clone()));
         }
         self.exchange_at = now + EXCHANGE_EVERY;
         self.exchange = Some(tokio::task::spawn_blocking(move || {

@@ -1,6 +1,7 @@
 //! The unit of delivery and acknowledgement.
 
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use crate::{Failure, Object};
 
@@ -15,6 +16,7 @@ struct Fields {
     group: Option<String>,
     receipt: Option<String>,
     attempt: u32,
+    sent_at: Option<SystemTime>,
 }
 
 /// A local file can only be named by [`Content::Object`], so no sender of text can reach one.
@@ -43,6 +45,7 @@ impl Message {
             group: None,
             receipt: None,
             attempt: 1,
+            sent_at: None,
         }))
     }
 
@@ -65,6 +68,19 @@ impl Message {
     pub fn with_attempt(mut self, attempt: u32) -> Self {
         Arc::make_mut(&mut self.0).attempt = attempt;
         self
+    }
+
+    /// Says when it entered the queue, so that the status file can tell how long work waits.
+    #[must_use]
+    pub fn with_sent_at(mut self, sent_at: SystemTime) -> Self {
+        Arc::make_mut(&mut self.0).sent_at = Some(sent_at);
+        self
+    }
+
+    /// How long it has waited. A later delivery's age would include a failure and its backoff.
+    pub(crate) fn waited(&self) -> Option<Duration> {
+        let sent_at = self.0.sent_at.filter(|_| self.0.attempt <= 1)?;
+        Some(sent_at.elapsed().unwrap_or_default())
     }
 
     /// The source's name for it.

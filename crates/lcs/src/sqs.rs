@@ -1,6 +1,6 @@
 //! An SQS queue as a source.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use aws_config::Region;
 use aws_config::timeout::TimeoutConfig;
@@ -93,12 +93,16 @@ impl Queue {
         let attempt = attributes
             .get(&Attribute::ApproximateReceiveCount)
             .and_then(|n| n.parse().ok());
-        let message = Message::text(
+        let mut message = Message::text(
             received.message_id.unwrap_or_default(),
             received.body.unwrap_or_default(),
         )
         .with_receipt(received.receipt_handle.unwrap_or_default())
         .with_attempt(attempt.unwrap_or(1));
+        let sent = attributes.get(&Attribute::SentTimestamp);
+        if let Some(milliseconds) = sent.and_then(|text| text.parse().ok()) {
+            message = message.with_sent_at(UNIX_EPOCH + Duration::from_millis(milliseconds));
+        }
         // On a standard queue a group is about fairness, not order.
         match attributes.remove(&Attribute::MessageGroupId) {
             Some(group) if self.url.ends_with(".fifo") => message.with_group(group),
@@ -150,6 +154,7 @@ impl Source for Queue {
             .wait_time_seconds(LONG_POLL.as_secs() as i32)
             .visibility_timeout(self.lease.as_secs() as i32)
             .message_system_attribute_names(Attribute::ApproximateReceiveCount)
+            .message_system_attribute_names(Attribute::SentTimestamp)
             .message_system_attribute_names(Attribute::MessageGroupId);
         // A retry inside the SDK would be a new receive, perhaps after the gate has closed.
         let once = config::Builder::default()

@@ -59,6 +59,10 @@ impl<Q: Source> Acknowledger<Q> {
         self.waiting.push(finished);
     }
 
+    pub(super) fn extends_leases(&self) -> bool {
+        self.source.lease().is_some()
+    }
+
     /// The finished messages that the source has not confirmed yet.
     pub(super) fn len(&self) -> usize {
         self.waiting.len() + self.settling

@@ -149,7 +149,7 @@ impl<S: Stage, Q: Source> Driver<S, Q> {
 
     /// Ends every item that has not been admitted.
     fn end_backlog(&mut self, outcome: &Outcome) {
-        while let Some((key, item)) = self.in_flight.backlog.pop_front() {
+        while let Some((key, item)) = self.in_flight.take_item() {
             self.end_item(EndedItem {
                 key,
                 item: Arc::new(item),
@@ -197,7 +197,9 @@ impl<S: Stage, Q: Source> Driver<S, Q> {
             }
         };
         let settle_at = self.acknowledger.start_due_calls(&mut self.in_flight, now);
-        self.reporter.tend(now, self.status());
+        if self.reporter.is_due(now) {
+            self.reporter.begin_exchange(now, self.status());
+        }
 
         let figures = &mut self.items.meter.read().figures;
         figures.held = self.held();
@@ -219,9 +221,9 @@ impl<S: Stage, Q: Source> Driver<S, Q> {
             self.intake = self.manager.step(now - self.began, &sample);
             let active = sample.active();
             let may_overdraw = |admitted| self.manager.may_overdraw(active + admitted);
-            let admitted =
-                self.items
-                    .admit(&mut self.in_flight.backlog, self.intake.admit, may_overdraw);
+            let admitted = self
+                .items
+                .admit(&mut self.in_flight, self.intake.admit, may_overdraw);
             if may_receive && self.intake.ask > 0 {
                 self.poller.ask(self.intake.ask, now);
             } else if admitted == 0 {
@@ -250,15 +252,13 @@ impl<S: Stage, Q: Source> Driver<S, Q> {
         } else {
             Duration::ZERO
         };
-        let memory_is_full = !self
-            .items
-            .has_room_for(self.in_flight.backlog.front().map(|(_, item)| item));
+        let memory_is_full = !self.items.has_room_for(self.in_flight.next_item());
         let readings = self.items.meter.read();
         Sample {
             open_receives: self.poller.open(),
             asked: self.poller.asked,
             held: self.held(),
-            backlog: self.in_flight.backlog.len(),
+            backlog: self.in_flight.backlog_len(),
             loading: readings.figures.load.depth,
             waiting: readings.figures.wait.depth,
             computing: readings.figures.compute.depth,
@@ -276,9 +276,15 @@ impl<S: Stage, Q: Source> Driver<S, Q> {
     }
 
     fn status(&self) -> Status {
+        let (running, due) = self.in_flight.running_and_due();
         Status {
             slots: self.intake.capacity,
             held: self.held(),
+            running,
+            due,
+            not_due: 0,
+            waits: self.items.meter.read().waits.clone(),
+            extends_visibility: self.acknowledger.extends_leases(),
             receiving: self.poller.open(),
             finished: self.acknowledger.totals.finished,
             finished_seconds: self.acknowledger.totals.finished_time.as_secs_f64(),

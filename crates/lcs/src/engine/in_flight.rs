@@ -32,6 +32,7 @@ struct Open {
     /// Over its items that have ended.
     outcome: Outcome,
     items_left: usize,
+    has_started: bool,
 }
 
 pub(super) struct InFlight<I> {
@@ -40,7 +41,7 @@ pub(super) struct InFlight<I> {
     /// For each FIFO group with a message under way, the messages behind that one.
     groups: HashMap<String, VecDeque<Key>>,
     /// Items that may be admitted, oldest first.
-    pub(super) backlog: VecDeque<(Key, I)>,
+    backlog: VecDeque<(Key, I)>,
 }
 
 impl<I: Item> InFlight<I> {
@@ -59,6 +60,28 @@ impl<I: Item> InFlight<I> {
 
     pub(super) fn message(&self, key: Key) -> Option<&Message> {
         self.open.get(&key).map(|open| &open.lease.message)
+    }
+
+    /// The messages that have started, and those that only lack room. The rest wait behind their group.
+    pub(super) fn running_and_due(&self) -> (usize, usize) {
+        let unblocked = self.open.values().filter(|open| open.items_left > 0);
+        let running = unblocked.clone().filter(|open| open.has_started).count();
+        (running, unblocked.count() - running)
+    }
+
+    pub(super) fn backlog_len(&self) -> usize {
+        self.backlog.len()
+    }
+
+    pub(super) fn next_item(&self) -> Option<&I> {
+        self.backlog.front().map(|(_, item)| item)
+    }
+
+    /// Takes the oldest item of the backlog. The caller must [end](Self::end_item) it.
+    pub(super) fn take_item(&mut self) -> Option<(Key, I)> {
+        let (key, item) = self.backlog.pop_front()?;
+        self.open.get_mut(&key)?.has_started = true;
+        Some((key, item))
     }
 
     pub(super) fn leases(&mut self) -> impl Iterator<Item = &mut Lease> {
@@ -110,6 +133,7 @@ impl<I: Item> InFlight<I> {
             },
             outcome: Outcome::Done,
             items_left: 0,
+            has_started: false,
         };
         self.open.insert(key, open);
         let Some(group) = group else { return Some(key) };

@@ -20,6 +20,8 @@ pub(super) struct ItemTask<S: Stage> {
     pub(super) context: Context,
     pub(super) ticket: Ticket,
     pub(super) probe: Probe,
+    /// How long its message waited for its load to start, if that is known.
+    pub(super) waited: Option<Duration>,
 }
 
 impl<S: Stage> ItemTask<S> {
@@ -61,6 +63,9 @@ impl<S: Stage> ItemTask<S> {
         let (began, mut cpu) = (Instant::now(), Duration::ZERO);
         let time = began - queued;
         self.ticket.advance(Cost { time, cpu }, None);
+        if let Some(waited) = self.waited {
+            self.ticket.record_wait(waited + time);
+        }
         let compute = || self.stage.compute(&self.item, loaded, &self.context);
         let computed = self.probe.call(&mut cpu, compute).flatten();
         self.context.account().release_reservation();

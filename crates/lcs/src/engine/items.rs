@@ -1,6 +1,6 @@
 //! The items under way: starts each as a task, and returns it once it has ended.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -8,13 +8,13 @@ use tokio::task::{Id, JoinError, JoinSet};
 use tokio::time::Instant;
 
 use super::Engine;
-use super::in_flight::Key;
+use super::in_flight::{InFlight, Key};
 use super::item_task::{ItemTask, Probe};
 use super::meter::Meter;
 use super::pool::Pool;
 use crate::budget::Budget;
 use crate::context::{Notes, Run};
-use crate::{Context, Failure, Item, Outcome, Stage};
+use crate::{Context, Failure, Item, Message, Outcome, Stage};
 
 /// An item that is no longer under way. A skip is still a failure here.
 pub(super) struct EndedItem<I> {
@@ -70,14 +70,14 @@ impl<S: Stage> Items<S> {
     /// Starts up to `most` items of the backlog, and says how many.
     pub(super) fn admit(
         &mut self,
-        backlog: &mut VecDeque<(Key, S::Item)>,
+        in_flight: &mut InFlight<S::Item>,
         most: usize,
         may_overdraw: impl Fn(usize) -> bool,
     ) -> usize {
         for admitted in 0..most {
-            let bytes = self.expected_bytes(backlog.front().map(|(_, item)| item));
+            let bytes = self.expected_bytes(in_flight.next_item());
             let fits = may_overdraw(admitted) || self.budget.has_room(bytes);
-            let Some((key, item)) = backlog.pop_front_if(|_| fits) else {
+            let Some((key, item)) = fits.then(|| in_flight.take_item()).flatten() else {
                 return admitted;
             };
             let item = Arc::new(item);
@@ -86,6 +86,7 @@ impl<S: Stage> Items<S> {
             let context = Context::new(Arc::clone(&self.run), self.budget.admit(bytes));
             let task = ItemTask {
                 probe,
+                waited: in_flight.message(key).and_then(Message::waited),
                 stage: Arc::clone(&self.stage),
                 item: Arc::clone(&item),
                 context: context.clone(),

@@ -1,5 +1,6 @@
 //! Counts and times the items in each loop.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -21,6 +22,8 @@ pub(super) struct Readings {
     pub(super) latencies: Latencies,
     /// Bytes that an item takes, in and out.
     pub(super) footprint: Average,
+    /// How many items waited how many seconds, in their queue and then for a compute thread.
+    pub(super) waits: BTreeMap<u64, u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,6 +114,14 @@ impl Ticket {
         self.phase = next;
         drop(readings);
         self.meter.changed.notify_one();
+    }
+
+    /// Rounds to two significant digits, which keeps the status file short.
+    pub(super) fn record_wait(&self, wait: Duration) {
+        let seconds = wait.as_secs_f64().round() as u64;
+        let step = 10u64.pow(seconds.max(10).ilog10() - 1);
+        let rounded = (seconds + step / 2) / step * step;
+        *self.meter.read().waits.entry(rounded).or_default() += 1;
     }
 
     pub(super) fn record_footprint(&self, bytes: u64) {

@@ -2,8 +2,9 @@
 
 use std::fs::{self, File};
 use std::path::Path;
+use std::time::SystemTime;
 
-use penstock_lcs::{Engine, Error, Figures, Gate, Handle};
+use penstock_lcs::{Engine, Error, Figures, Gate, Handle, Message};
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
@@ -169,6 +170,37 @@ async fn a_closed_gate_stops_receives_and_the_status_counts_all_that_is_held() {
     sleep(seconds(30)).await;
     assert_eq!(status(folder, fields), json!(["third", 0, 0, 1]));
     assert_eq!(queue.state().receives, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_status_tells_running_from_due_and_counts_waits() {
+    let (puppet, queue) = (Puppet::default(), FakeQueue::default());
+    let folder = tempfile::tempdir().unwrap();
+    puppet.order("hold compute a");
+    let sent_at = SystemTime::now() - seconds(87_000);
+    let message = |name| {
+        (
+            Message::text(name, name).with_sent_at(sent_at),
+            Instant::now(),
+        )
+    };
+    queue.state().messages.extend(["a", "b", "c"].map(message));
+    let behind_group = |name| (Message::text(name, name).with_group("g"), Instant::now());
+    queue
+        .state()
+        .messages
+        .extend(["g1", "g2"].map(behind_group));
+    let gate = Gate::join(folder.path()).unwrap();
+    let _run = start(puppet.engine(1).with_gate(gate), &queue);
+    puppet.reached("compute", 1).await;
+    sleep(seconds(1)).await;
+    assert_eq!(
+        status(
+            folder.path(),
+            "held running due not_due waits extends_visibility"
+        ),
+        json!([5, 2, 2, 0, {"87000": 1}, true])
+    );
 }
 
 #[tokio::test(start_paused = true)]
