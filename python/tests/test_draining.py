@@ -138,6 +138,19 @@ def test_a_pause_starts_no_task_that_comes_due_and_costs_no_slot(start_worker, i
     until(lambda: len(instance.noted("began")) == 2)
 
 
+def test_a_task_that_a_short_pause_stopped_runs_afterwards(start_worker, instance, sqs):
+    """The pause ends within one long poll, so the worker is never without an open one."""
+    start_worker("prefork", wait=20)
+    instance.wait_for(healthy=True)
+    sqs.send("work", "stopped", countdown=5)
+    instance.wait_for(not_due=1)
+    instance.wait_for(gate=instance.order("pause", until=2**40), due=1)
+    time.sleep(1)
+    assert instance.noted("began") == []
+    instance.order("open")
+    instance.wait_for(finished=1, held=0)
+
+
 def test_a_retry_that_overlaps_its_first_try_is_still_held(start_worker, instance, sqs):
     start_worker("prefork", late=False)
     sqs.send("retry", "try")

@@ -77,9 +77,11 @@ class Monitor:
         """Extends visibility timeouts, and hands back the tasks that should not wait here."""
         visibility.extend(self._ledger)
         chosen = handback.choose(self._ledger.waiting(), self._describe())
+        is_open = self._intake.gate.is_open and not self._stopping
         for task, why in chosen[:MOST_HANDED_BACK_AT_ONCE]:
-            # An open poll would take the task straight back, which only suits one that is old.
-            if why is Why.OLD or not self._polling.is_listening(monotonic()):
+            # An open poll takes the task straight back, which suits only a worker that can run it.
+            may_return_here = is_open and why is not Why.FULL
+            if may_return_here or not self._polling.is_listening(monotonic()):
                 self._hand_back(task, why)
 
     def on_connected(self, consumer: Any) -> None:
