@@ -157,11 +157,7 @@ impl<W: Write> Blocks<'_, W> {
 
 fn attempt(table: &Table<'_>, record: &Object, block: Vec<u8>, mut batch: Batch) -> Attempt {
     let read = simdutf8::basic::from_utf8(&block).ok().and_then(|text| {
-        let window = Window {
-            text,
-            line: 0,
-            end: End::More,
-        };
+        let window = Window::new(text, 0, End::More);
         let (mut place, mut tally) = (Place::default(), Tally::default());
         let position = table
             .append(

@@ -49,7 +49,13 @@ pub enum Error {
 impl Error {
     /// Whether the same file would fail again under the same settings.
     pub fn is_permanent(&self) -> bool {
-        !matches!(self, Self::Io(_) | Self::Write(_) | Self::Cancelled)
+        use io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
+        match self {
+            // As decompressors report damage.
+            Self::Io(error) => matches!(error.kind(), InvalidData | InvalidInput | UnexpectedEof),
+            Self::Write(_) | Self::Cancelled => false,
+            _ => true,
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Reads CSV, TSV and the text dumps of databases.
 
+mod append;
 mod dump;
 mod header;
 mod layout;
@@ -9,17 +10,19 @@ mod sample;
 
 use std::ops::ControlFlow;
 
+use append::Appender;
 pub(super) use layout::Layout;
 use records::Field;
+use rows::RowReader;
 
-use super::error::{Error, Problem, excerpt};
-use super::infer::{Kind, Reading, Survey};
+use super::error::{Error, Fault};
+use super::infer::{Kind, Survey};
 use super::input::{Position, Window};
-use super::output::{Batch, Column, Levels, Object};
+use super::output::{Batch, Object};
 use super::rejects::OnBadRow;
 use super::settings::{Dump, Format, Settings};
 use super::tally::Tally;
-use super::value::{self, Advice};
+use super::value;
 
 enum Content {
     Null,
@@ -50,30 +53,22 @@ impl Layout {
     pub(super) fn survey(
         &self,
         window: Window<'_>,
-        mut most: usize,
+        most: usize,
         survey: &mut Survey,
         settings: &Settings,
         on_bad_row: OnBadRow<'_>,
     ) -> Result<Position, Error> {
-        self.for_each_row(
+        let surveyor = Surveyor {
+            survey,
+            settings,
+            rows_left: most,
+        };
+        self.read_rows(
             window,
+            surveyor,
             settings,
             &mut Tally::default(),
             on_bad_row,
-            |fields, line| {
-                for (field, (_, node)) in fields.iter().zip(&mut survey.fields) {
-                    if let Content::Value = field.content(settings) {
-                        node.values
-                            .observe(&field.text, Kind::Field, line, settings);
-                    }
-                }
-                most -= 1;
-                Ok(if most == 0 {
-                    ControlFlow::Break(())
-                } else {
-                    ControlFlow::Continue(())
-                })
-            },
         )
     }
 
@@ -87,68 +82,29 @@ impl Layout {
         tally: &mut Tally,
         on_bad_row: OnBadRow<'_>,
     ) -> Result<Position, Error> {
-        let targets: Vec<_> = self
-            .names
-            .iter()
-            .map(|name| record.flat_column(name))
-            .collect();
-        let mut is_absent = vec![true; batch.columns.len()];
-        for target in targets.iter().flatten() {
-            is_absent[*target] = false;
-        }
-        let absent: Vec<_> = (0..is_absent.len())
-            .filter(|column| is_absent[*column])
-            .collect();
+        let appender = Appender::new(self, record, batch, settings);
+        self.read_rows(window, appender, settings, tally, on_bad_row)
+    }
+}
 
-        self.for_each_row(window, settings, tally, on_bad_row, |fields, line| {
-            for (index, (field, target)) in fields.iter().zip(&targets).enumerate() {
-                let column = target.map(|column| &mut batch.columns[column]);
-                if let Err(problem) = push(field, column, settings) {
-                    batch.abandon_record();
-                    return Err(self.name_column(problem.at(line), index));
-                }
+struct Surveyor<'a> {
+    survey: &'a mut Survey,
+    settings: &'a Settings,
+    rows_left: usize,
+}
+
+impl RowReader for Surveyor<'_> {
+    fn read(&mut self, fields: &[Field<'_>], line: u64) -> Result<ControlFlow<()>, Fault> {
+        for (field, (_, node)) in fields.iter().zip(&mut self.survey.fields) {
+            if let Content::Value = field.content(self.settings) {
+                node.values
+                    .observe(&field.text, Kind::Field, line, self.settings);
             }
-            for column in targets[fields.len()..].iter().flatten().chain(&absent) {
-                batch.columns[*column].push_null(Levels::default());
-            }
-            Ok(batch.finish_record(0))
+        }
+        self.rows_left -= 1;
+        Ok(match self.rows_left {
+            0 => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
         })
     }
-}
-
-/// A field has no column when it follows a trailing delimiter, and must then be empty.
-#[inline(always)]
-fn push(
-    field: &Field<'_>,
-    column: Option<&mut Column>,
-    settings: &Settings,
-) -> Result<(), Problem> {
-    match (field.content(settings), column) {
-        (Content::Value, Some(column)) => {
-            if column.push(&field.text, 0).is_none() {
-                return push_unpadded(&field.text, column);
-            }
-        }
-        (Content::Value, None) => return Err(Problem::NotInSchema),
-        (Content::Blank, Some(column)) => column.push_blank(&field.text),
-        (Content::Null, Some(column)) => column.push_null(Levels::default()),
-        (Content::Blank | Content::Null, None) => {}
-    }
-    Ok(())
-}
-
-#[cold]
-fn push_unpadded(text: &str, column: &mut Column) -> Result<(), Problem> {
-    column.push(value::unpadded(text), 0).ok_or_else(|| {
-        let Reading {
-            stored_as,
-            notation,
-            ..
-        } = column.reading;
-        Problem::Misfit {
-            value: excerpt(text),
-            expected: stored_as.to_string(),
-            advice: Advice::for_field(text, notation),
-        }
-    })
 }

@@ -63,7 +63,7 @@ pub(super) enum Record {
 }
 
 pub(super) struct Records<'a> {
-    text: &'a str,
+    pub(super) text: &'a str,
     end: End,
     dialect: Dialect,
     /// The start of the next record.
@@ -73,7 +73,12 @@ pub(super) struct Records<'a> {
 }
 
 impl<'a> Records<'a> {
-    pub(super) fn new(Window { text, line, end }: Window<'a>, dialect: Dialect) -> Self {
+    pub(super) fn new(
+        Window {
+            text, line, end, ..
+        }: Window<'a>,
+        dialect: Dialect,
+    ) -> Self {
         Self {
             text,
             end,
@@ -198,7 +203,7 @@ impl<'a> Records<'a> {
     }
 
     /// Reads the field whose opening quote is at `position`, unless the window ends inside it.
-    fn quoted(&self, position: &mut Position) -> Option<Cow<'a, str>> {
+    pub(super) fn quoted(&self, position: &mut Position) -> Option<Cow<'a, str>> {
         let Position { offset, line } = position;
         let bytes = self.text.as_bytes();
         let quote = bytes[*offset];

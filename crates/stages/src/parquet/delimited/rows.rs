@@ -11,26 +11,40 @@ use crate::parquet::settings::{EmptyRows, Settings, ShortRows};
 use crate::parquet::tally::{Doubt, Tally};
 use crate::parquet::value;
 
+/// What is done with each row. It breaks off when it wants no more.
+pub(super) trait RowReader {
+    fn read(&mut self, fields: &[Field<'_>], line: u64) -> Result<ControlFlow<()>, Fault>;
+
+    /// A shortcut: takes any number of the next rows, if they are all good and of one line each.
+    fn read_plain_rows(&mut self, _: &mut Records<'_>) -> ControlFlow<()> {
+        ControlFlow::Continue(())
+    }
+}
+
 impl Layout {
-    /// Gives `read` the fields and the line of each whole row in the window, until it breaks off.
-    #[inline]
-    pub(super) fn for_each_row(
+    /// Gives the reader each whole row in the window.
+    pub(super) fn read_rows(
         &self,
         window: Window<'_>,
+        mut reader: impl RowReader,
         settings: &Settings,
         tally: &mut Tally,
         on_bad_row: OnBadRow<'_>,
-        mut read: impl FnMut(&[Field<'_>], u64) -> Result<ControlFlow<()>, Fault>,
     ) -> Result<Position, Error> {
         let has_bad_bytes = settings.max_bad_rows > 0 && window.text.contains(NOT_TEXT);
         let mut records = Records::new(window, self.dialect);
-        loop {
+        while has_bad_bytes || reader.read_plain_rows(&mut records).is_continue() {
             let start @ Position { offset, line } = records.position;
             let record = records.next();
             let text = &window.text[offset..records.position.offset];
             let fields = &records.fields[..];
             let is_multiline = records.position.line > line + 1;
             let result = match record {
+                // Most likely a quote that never closes, in a file too long to show it.
+                Ok(None) if offset == 0 && window.is_longest && !window.text.is_empty() => {
+                    records.skip_line();
+                    Err(Problem::RecordTooLong.at(line))
+                }
                 Ok(None) => break,
                 Ok(Some(kind))
                     if kind != Record::Row && !self.keeps(kind, fields, line, settings, tally) =>
@@ -48,7 +62,7 @@ impl Layout {
                 }
                 Ok(_) => self
                     .check_width(fields, line, settings)
-                    .and_then(|()| read(fields, line)),
+                    .and_then(|()| reader.read(fields, line)),
                 Err(fault) => {
                     let fault = self.name_column(fault, fields.len());
                     if matches!(window.end, End::NotText(_)) {

@@ -33,6 +33,19 @@ pub(super) struct Window<'a> {
     /// The number of its first line.
     pub(super) line: u64,
     pub(super) end: End,
+    /// A record that does not fit in it is past the limit.
+    pub(super) is_longest: bool,
+}
+
+impl<'a> Window<'a> {
+    pub(super) fn new(text: &'a str, line: u64, end: End) -> Self {
+        Self {
+            text,
+            line,
+            end,
+            is_longest: false,
+        }
+    }
 }
 
 /// What follows a window.
@@ -119,6 +132,7 @@ impl<'a> Source<'a> {
                         text,
                         mut line,
                         end,
+                        ..
                     }: Window<'_>| {
             let mut offset = 0;
             while line < target && offset < text.len() {
@@ -229,6 +243,7 @@ impl<'a> Source<'a> {
             text,
             line: self.line,
             end,
+            is_longest: !self.can_widen(),
         }
     }
 

@@ -27,7 +27,11 @@ pub(super) struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
-    pub(super) fn new(Window { text, line, end }: Window<'a>) -> Self {
+    pub(super) fn new(
+        Window {
+            text, line, end, ..
+        }: Window<'a>,
+    ) -> Self {
         Self {
             text,
             end,
@@ -67,11 +71,7 @@ impl<'a> Cursor<'a> {
     }
 
     pub(super) fn is_number(text: &'a str) -> bool {
-        let mut cursor = Self::new(Window {
-            text,
-            line: 0,
-            end: End::Nothing,
-        });
+        let mut cursor = Self::new(Window::new(text, 0, End::Nothing));
         cursor.number() && cursor.rest().is_empty()
     }
 

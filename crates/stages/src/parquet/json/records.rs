@@ -149,11 +149,11 @@ pub(super) fn for_each(
             }
             plain.clear();
             dynamodb::attributes(&mut cursor, 1, &mut plain)?;
-            read(&mut Cursor::new(Window {
-                text: &plain,
-                line: start.line,
-                end: End::Nothing,
-            }))
+            read(&mut Cursor::new(Window::new(
+                &plain,
+                start.line,
+                End::Nothing,
+            )))
         };
         let flow = match read_record() {
             Ok(flow) => flow,

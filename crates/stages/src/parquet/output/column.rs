@@ -3,6 +3,7 @@
 use super::physical::Physical;
 use crate::parquet::infer::Reading;
 use crate::parquet::schema::{Type, Unit};
+use crate::parquet::value::quick::{self, Padded};
 use crate::parquet::value::{self, Fractions, Moment, Notation, Number};
 
 /// Where a value stands among lists and nulls, as Parquet records it.
@@ -109,6 +110,33 @@ impl Column {
         Some(())
     }
 
+    /// A shortcut for [`Column::push`] in a flat record, which takes only short texts and plain numbers.
+    #[inline(always)]
+    pub(in crate::parquet) fn push_quickly(&mut self, field: &Padded, length: usize) -> Option<()> {
+        let text = field.get(..length)?;
+        let values = &mut self.leaf.values;
+        let start = values.len();
+        match self.reading.stored_as {
+            Type::Text if !self.reading.is_vacant => {
+                // Copying too much and cutting it off spares a call, and its branches.
+                values.extend_from_slice(&(length as u32).to_le_bytes());
+                values.extend_from_slice(field);
+                values.truncate(start + 4 + length);
+            }
+            Type::Int64 => values.extend_from_slice(&quick::integer(field, length)?.to_le_bytes()),
+            Type::Float64 => {
+                let (float, decimals) =
+                    quick::float(field, length, self.reading.notation.decimal_mark)?;
+                self.fractions.observe(decimals, text);
+                values.extend_from_slice(&float.to_le_bytes());
+            }
+            _ => return None,
+        }
+        self.leaf.definitions.push(1);
+        (self.records, self.record_start) = (self.records + 1, start);
+        Some(())
+    }
+
     /// Adds a field that is text in a column of text, and null in any other: `""`, for one.
     pub(in crate::parquet) fn push_blank(&mut self, text: &str) {
         let start = self.leaf.values.len();
@@ -194,7 +222,7 @@ fn float(text: &str, notation: Notation, fractions: &mut Fractions) -> Option<f6
     let Some(number) = Number::parse(text, notation) else {
         return value::non_finite(text);
     };
-    fractions.observe(number.decimals, text);
+    fractions.observe(number.decimals, text.as_bytes());
     number.to_float().or_else(|| {
         notation
             .declared

@@ -31,18 +31,18 @@ impl Default for Fractions {
 impl Fractions {
     /// `decimals` is zero for a number without a plain fraction.
     #[inline(always)]
-    pub(in crate::parquet) fn observe(&mut self, decimals: u8, text: &str) {
+    pub(in crate::parquet) fn observe(&mut self, decimals: u8, text: &[u8]) {
         if decimals < self.shortest.decimals && decimals > 0 {
             self.shortest = Example::of(decimals, text);
         }
-        if decimals > self.longest_padded.decimals && text.as_bytes().ends_with(b"0") {
+        if decimals > self.longest_padded.decimals && text.ends_with(b"0") {
             self.longest_padded = Example::of(decimals, text);
         }
     }
 
     pub(in crate::parquet) fn merge(&mut self, later: &Self) {
         for Example { decimals, text } in [&later.shortest, &later.longest_padded] {
-            self.observe(*decimals, text);
+            self.observe(*decimals, text.as_bytes());
         }
     }
 
@@ -55,10 +55,10 @@ impl Fractions {
 
 impl Example {
     #[cold]
-    fn of(decimals: u8, text: &str) -> Self {
+    fn of(decimals: u8, text: &[u8]) -> Self {
         Self {
             decimals,
-            text: text.to_owned(),
+            text: String::from_utf8_lossy(text).into_owned(),
         }
     }
 }

@@ -3,6 +3,7 @@
 mod advice;
 mod fractions;
 mod number;
+pub(super) mod quick;
 mod time;
 
 pub(super) use advice::{Advice, is_date, looks_typed, proves_mark};
@@ -41,6 +42,8 @@ impl Notation {
 #[inline]
 pub(super) fn boolean(text: &str, takes_letters: bool) -> Option<bool> {
     match text {
+        "true" => Some(true),
+        "false" => Some(false),
         "t" | "f" if takes_letters => Some(text == "t"),
         _ if text.eq_ignore_ascii_case("true") => Some(true),
         _ => text.eq_ignore_ascii_case("false").then_some(false),

@@ -1,15 +1,15 @@
 //! Numbers as they were written, and the types that hold them without loss.
 
-use super::Notation;
+use super::{Notation, quick};
 use crate::parquet::schema::DECIMAL_DIGITS;
 use crate::parquet::settings::DecimalMark;
 
 /// A float prints back any number of up to 15 digits.
-const SAFE_FLOAT_DIGITS: u128 = 10u128.pow(15);
+pub(super) const SAFE_FLOAT_DIGITS: u128 = 10u128.pow(15);
 /// Past this, a float skips integers.
 const LARGEST_FLOAT_INTEGER: u128 = 1 << 53;
 /// The powers of ten that a float holds exactly.
-const POWERS_OF_TEN: [f64; 23] = [
+pub(super) const POWERS_OF_TEN: [f64; 23] = [
     1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16,
     1e17, 1e18, 1e19, 1e20, 1e21, 1e22,
 ];
@@ -171,6 +171,11 @@ impl<'a> Number<'a> {
     }
 
     fn to_long_float(self) -> Option<f64> {
+        if let (Ok(digits), Ok(decimals)) = (self.digits.try_into(), (-self.exponent).try_into())
+            && let Some(magnitude) = quick::long_float(digits, decimals)
+        {
+            return Some(if self.negative { -magnitude } else { magnitude });
+        }
         let float = self.nearest_float()?;
         let exact = if self.form == Form::Integer {
             self.to_decimal(DECIMAL_DIGITS, 0)?.unsigned_abs() <= LARGEST_FLOAT_INTEGER

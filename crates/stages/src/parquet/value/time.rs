@@ -1,15 +1,23 @@
 //! Dates and timestamps.
 //!
 //! General parsers bend values to fit: they turn second 60 into 59, or drop a tenth digit.
-//! This one refuses them, and leaves only the calendar to a library.
-
-use jiff::civil::Date;
+//! This one refuses them.
 
 use crate::parquet::schema::{Type, Unit, Zone};
 use crate::parquet::settings::DateOrder;
 
-const EPOCH: Date = Date::constant(1970, 1, 1);
 const DAY: i64 = 86_400;
+const NANOS_IN_LAST_DIGIT: [u32; 9] = [
+    100_000_000,
+    10_000_000,
+    1_000_000,
+    100_000,
+    10_000,
+    1_000,
+    100,
+    10,
+    1,
+];
 const MONTHS: [&str; 12] = [
     "january",
     "february",
@@ -40,8 +48,8 @@ impl Moment {
     #[inline]
     pub(in crate::parquet) fn parse(text: &str, order: Option<DateOrder>) -> Option<Self> {
         let mut rest = Rest(text.as_bytes());
-        let date = rest.iso_date().or_else(|| rest.other_date(order))?;
-        let midnight = date.duration_since(EPOCH).as_secs();
+        let Days(days) = rest.iso_date().or_else(|| rest.other_date(order))?;
+        let midnight = i64::from(days) * DAY;
         if rest.0.is_empty() {
             return Some(Self {
                 seconds: midnight,
@@ -105,13 +113,16 @@ impl Moment {
     }
 }
 
+/// A date, as days since 1970.
+struct Days(i32);
+
 /// What is left to read.
 struct Rest<'a>(&'a [u8]);
 
 impl Rest<'_> {
     /// `2026-01-31`. It reads nothing unless it succeeds.
     #[inline]
-    fn iso_date(&mut self) -> Option<Date> {
+    fn iso_date(&mut self) -> Option<Days> {
         let [c1, c2, y1, y2, b'-', m1, m2, b'-', d1, d2, ref rest @ ..] = *self.0 else {
             return None;
         };
@@ -125,7 +136,7 @@ impl Rest<'_> {
     }
 
     /// `2026/1/31`, `31.01.2026`, `1/31/2026`, `31 Jan 2026` or `January 31, 2026`.
-    fn other_date(&mut self, order: Option<DateOrder>) -> Option<Date> {
+    fn other_date(&mut self, order: Option<DateOrder>) -> Option<Days> {
         if let Some(month) = self.month_name() {
             self.expect(b' ')?;
             let day = self.number(1, 2)?;
@@ -223,7 +234,7 @@ impl Rest<'_> {
     fn nanos(&mut self) -> Option<u32> {
         let before = self.0.len();
         let fraction = self.number(1, 9)?;
-        let nanos = fraction * 10u32.pow(9 - (before - self.0.len()) as u32);
+        let nanos = fraction * NANOS_IN_LAST_DIGIT[before - self.0.len() - 1];
         while self.eat(b'0') {}
         Some(nanos)
     }
@@ -300,8 +311,14 @@ fn pair(tens: u8, units: u8) -> Option<u32> {
 
 /// The year has at most four digits, and the rest two.
 #[inline]
-fn date(year: u32, month: u32, day: u32) -> Option<Date> {
-    Date::new(year as i16, month as i8, day as i8)
+fn date(year: u32, month: u32, day: u32) -> Option<Days> {
+    const EPOCH: i32 = 719_469;
+    jiff::civil::Date::new(year as i16, month as i8, day as i8)
         .ok()
-        .filter(|_| year != 0)
+        .filter(|_| year != 0)?;
+    // Counted here because jiff's subtraction is not inlined. Years start in March, so that a leap
+    // day ends one.
+    let (year, month) = (year - u32::from(month < 3), (month + 9) % 12);
+    let days = year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + day;
+    Some(Days(days as i32 - EPOCH))
 }
