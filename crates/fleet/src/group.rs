@@ -34,7 +34,8 @@ impl fmt::Display for InstanceId {
 }
 
 /// An Auto Scaling group. Capacity is in units of weight, which are instances if none is weighted.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Group {
     /// The group's name.
     pub name: String,
@@ -86,7 +87,7 @@ impl Group {
 }
 
 /// One instance of a group.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Instance {
     /// Its id.
     pub id: InstanceId,
@@ -101,7 +102,7 @@ pub struct Instance {
 }
 
 /// An instance's lifecycle state, with those that penstock treats alike merged.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Lifecycle {
     /// Launched, and not yet in service.

@@ -52,7 +52,7 @@ pub use item::{
 pub use journal::{Decision, Journal};
 pub use look::{FleetError, FleetLook, Invocation, Outcome, Scaler};
 pub use plan::{Action, Change, Figures, Plan};
-pub use planner::{Mechanism, Memory, plan};
+pub use planner::{Memory, plan};
 pub use reason::Reason;
 pub use record::{Record, Sample};
 pub use schedule::{Schedule, cut_off, within};

@@ -29,6 +29,8 @@ pub struct Figures {
     pub load: Option<f64>,
     /// Messages waiting.
     pub waiting: u64,
+    /// Of those, the ones in queues that more workers would not help.
+    pub blocked: u64,
     /// Tasks running: as reported, or else as the queue suggests.
     pub running: u64,
     /// Instances in service or on their way there.

@@ -17,6 +17,25 @@ pub enum Reason {
     Demand {
         waiting: u64,
         running: u64,
+        finishing: u64,
+    },
+    NotDue {
+        tasks: u64,
+    },
+    Blocked {
+        queue: String,
+        waiting: u64,
+        for_s: u64,
+    },
+    TargetOutOfReach {
+        target_s: u64,
+        max: u32,
+    },
+    Probe {
+        for_s: u64,
+    },
+    MemoryDamaged {
+        part: String,
     },
     ShortBacklog {
         waiting: u64,
@@ -100,6 +119,9 @@ impl Reason {
         matches!(
             self,
             Self::LoadWithoutMessages { .. }
+                | Self::Blocked { .. }
+                | Self::TargetOutOfReach { .. }
+                | Self::MemoryDamaged { .. }
                 | Self::QueueUnread
                 | Self::LaunchFailed { .. }
                 | Self::Suspended { .. }
@@ -114,7 +136,23 @@ impl Reason {
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Demand { waiting, running } => write!(f, "{waiting} waiting and {running} running"),
+            Self::Demand { waiting, running, finishing: 0 } => write!(f, "{waiting} waiting and {running} running"),
+            Self::Demand { waiting, running, finishing } => write!(f, "{waiting} waiting and {running} running, besides {finishing} on workers that will take no more"),
+            Self::NotDue { tasks } => write!(f, "one worker stays to hold the tasks that are not due yet ({tasks})"),
+            Self::Blocked { queue, waiting, for_s } => write!(
+                f,
+                "the queue {queue} is blocked: {waiting} waiting, and free slots have not cleared it in {}, so more workers would not help",
+                spoken(*for_s)
+            ),
+            Self::TargetOutOfReach { target_s, max } => write!(f, "the wait target of {} is out of reach: tasks wait longer because the group's maximum is {max}", spoken(*target_s)),
+            Self::Probe { for_s } => write!(f, "it has taken nothing from a backlog for {}, so a new worker will try", spoken(*for_s)),
+            Self::MemoryDamaged { part } => write!(f, "the {part:?} part of the fleet's stored memory was damaged, and is being learned again"),
+            Self::ShortBacklog { waiting, slots: 0, task_s, boot_s } => write!(
+                f,
+                "{waiting} waiting, but with tasks of {} and a boot of {}, another worker would cost more than it saves",
+                spoken(*task_s),
+                spoken(*boot_s)
+            ),
             Self::ShortBacklog { waiting, slots, task_s, boot_s } => write!(
                 f,
                 "{waiting} waiting, but tasks take {} and a boot {}, so only {} more would pay",

@@ -1,7 +1,9 @@
 use crate::{Group, Time, WorkerItem};
+use serde::{Deserialize, Serialize};
 
-/// All that one look learned about one fleet.
-#[derive(Debug, Clone, PartialEq)]
+/// All that one look learned about one fleet. It can be stored, to plan it again in a test.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Snapshot {
     /// When the look was made.
     pub now: Time,
@@ -11,6 +13,8 @@ pub struct Snapshot {
     pub items: Vec<WorkerItem>,
     /// The messages in those of its queues that could be read.
     pub counts: QueueCounts,
+    /// The same for each of those queues, by name.
+    pub queues: Vec<(String, QueueCounts)>,
     /// Whether any queue could not be read.
     pub counts_incomplete: bool,
     /// CloudWatch's recent minutes, summed over the queues. Empty unless this look read them.
@@ -27,18 +31,14 @@ impl Snapshot {
         Self {
             now,
             group,
-            items: Vec::new(),
             counts,
-            counts_incomplete: false,
-            minutes: Vec::new(),
-            launch_failure: None,
-            hooked: false,
+            ..Self::default()
         }
     }
 }
 
 /// A queue's messages at this moment.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct QueueCounts {
     /// Visible.
     pub waiting: u64,
@@ -47,13 +47,20 @@ pub struct QueueCounts {
 }
 
 impl QueueCounts {
+    pub(crate) fn total(queues: &[(String, Self)]) -> Self {
+        Self {
+            waiting: queues.iter().map(|(_, counts)| counts.waiting).sum(),
+            in_flight: queues.iter().map(|(_, counts)| counts.in_flight).sum(),
+        }
+    }
+
     pub(crate) fn is_empty(self) -> bool {
         self.waiting == 0 && self.in_flight == 0
     }
 }
 
 /// One minute of a queue's CloudWatch metrics. A missing point is `None`, never zero.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct QueueMinute {
     /// When the minute began.
     pub start: Time,

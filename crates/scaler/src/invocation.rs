@@ -121,6 +121,7 @@ mod tests {
             actions: vec![Action {
                 change: Change::Resize { from: 0, to: 2 },
                 reason: Reason::Demand {
+                    finishing: 0,
                     waiting: 7,
                     running: 0,
                 },

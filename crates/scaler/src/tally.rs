@@ -81,6 +81,7 @@ impl Tally {
                 "WaitTargetsMissed",
                 latest().filter(|look| look.waits.target_missed).count() as u64,
             )
+            .with_trouble("BlockedMessages", latest().map(|look| look.blocked).sum())
             .with_trouble("DrainsCutShort", self.cut_short.len() as u64);
         self.figures
             .iter()

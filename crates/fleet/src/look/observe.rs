@@ -42,16 +42,17 @@ pub(super) async fn snapshot(
     }));
     // The queue is read first: a task that starts in between is counted twice, not missed.
     let mut required = pin!(async {
-        let counts = read_counts(cloud, &settings.queues).await;
-        (counts, cloud.items(&name).await)
+        let queues = read_each(cloud, &settings.queues).await;
+        (queues, cloud.items(&name).await)
     });
 
     let optional = join3(&mut minutes, &mut launch_failure, &mut hook);
-    let ((counts, unread), items) = match select(optional, &mut required).await {
+    let ((queues, unread), items) = match select(optional, &mut required).await {
         Either::Left((_, required)) => required.await,
         Either::Right((read, optional)) => {
             // A fleet that must start from zero has no load to measure, and no time to lose.
-            let ((counts, _), _) = &read;
+            let ((queues, _), _) = &read;
+            let counts = QueueCounts::total(queues);
             if group.desired == 0 && group.instances.is_empty() && counts.waiting > 0 {
                 drop(optional);
                 minutes.set(MaybeDone::Done(Ok(Vec::new())));
@@ -66,7 +67,8 @@ pub(super) async fn snapshot(
     Ok(Snapshot {
         now,
         group,
-        counts,
+        counts: QueueCounts::total(&queues),
+        queues,
         counts_incomplete,
         minutes: or_unknown(minutes.take_output(), "cloudwatch:GetMetricData", errors),
         launch_failure: or_unknown(
@@ -106,17 +108,23 @@ pub(crate) async fn read_counts(
     cloud: &impl Queues,
     queues: &[String],
 ) -> (QueueCounts, Vec<CallError>) {
-    let (mut total, mut errors) = (QueueCounts::default(), Vec::new());
-    for counts in join_all(queues.iter().map(|queue| cloud.counts(queue))).await {
-        match counts {
-            Ok(counts) => {
-                total.waiting += counts.waiting;
-                total.in_flight += counts.in_flight;
-            }
+    let (each, errors) = read_each(cloud, queues).await;
+    (QueueCounts::total(&each), errors)
+}
+
+async fn read_each(
+    cloud: &impl Queues,
+    queues: &[String],
+) -> (Vec<(String, QueueCounts)>, Vec<CallError>) {
+    let (mut each, mut errors) = (Vec::new(), Vec::new());
+    let answers = join_all(queues.iter().map(|queue| cloud.counts(queue))).await;
+    for (queue, answer) in queues.iter().zip(answers) {
+        match answer {
+            Ok(counts) => each.push((queue.clone(), counts)),
             Err(error) => errors.push(error),
         }
     }
-    (total, errors)
+    (each, errors)
 }
 
 async fn read_minutes(

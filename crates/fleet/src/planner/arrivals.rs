@@ -1,18 +1,20 @@
-//! Learns the steady rate at which tasks arrive, as opposed to bursts.
+//! Learns how much work keeps arriving, as opposed to bursts.
 
+use super::tuning::{STREAM_MINUTES, USUAL_LOAD_OVER_S};
 use crate::Time;
 use serde::{Deserialize, Serialize};
-
-const WHOLE_MINUTES: usize = 7;
+use std::time::Duration;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Arrivals {
     minute: Time,
     this_minute: f64,
-    earlier_minutes: [f64; WHOLE_MINUTES],
+    earlier_minutes: [f64; STREAM_MINUTES],
     /// Tasks waiting or running at the latest look.
     present: u64,
+    /// The tasks that have been running, on average.
+    usual_load: f64,
 }
 
 impl Arrivals {
@@ -26,27 +28,19 @@ impl Arrivals {
         self.present = present;
     }
 
-    /// Tasks per second, with each minute capped near the median so that a burst does not count.
-    pub(super) fn rate(&self) -> f64 {
+    pub(super) fn observe_load(&mut self, running: u64, watched: Option<Duration>) {
+        let weight = watched.unwrap_or_default().as_secs_f64() / USUAL_LOAD_OVER_S;
+        self.usual_load += weight * (running as f64 - self.usual_load);
+    }
+
+    /// The slots that new tasks will keep busy: by the latest minutes, or by the usual load.
+    pub(super) fn steady_slots(&self, task_s: f64) -> f64 {
         let mut minutes = self.earlier_minutes;
         minutes.sort_unstable_by(f64::total_cmp);
-        let cap = 2.0 * minutes[WHOLE_MINUTES / 2].max(0.0) + 2.0;
+        let cap = 2.0 * minutes[STREAM_MINUTES / 2].max(0.0);
         let arrived: f64 = minutes.iter().map(|arrived| arrived.min(cap)).sum();
-        arrived.max(0.0) / (60 * WHOLE_MINUTES) as f64
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_burst_barely_moves_the_rate_of_a_stream() {
-        let mut arrivals = Arrivals::default();
-        for minute in 1..=10 {
-            let burst = if minute >= 7 { 5_000 } else { 0 };
-            arrivals.observe(Time::from_unix(minute * 60), burst, 60.0);
-        }
-        assert!((1.0..1.2).contains(&arrivals.rate()), "{}", arrivals.rate());
+        let by_stream = arrived.max(0.0) / (60 * STREAM_MINUTES) as f64 * task_s;
+        // Load varies by about its square root, and a backlog clears in one of those dips.
+        by_stream.max(self.usual_load - self.usual_load.sqrt())
     }
 }

@@ -1,15 +1,23 @@
 //! Learns how long a worker takes to start, and stops counting on those that never do.
 
-use super::roster::{Member, Roster, Standing};
+use super::tuning::{ASSUMED_BOOT_S, BOOTS_REMEMBERED};
+use super::workers::{Health, Worker, WorkerSet};
 use crate::{InstanceId, Reason, Time, Workers};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-const ASSUMED_BOOT_S: f64 = 120.0;
+/// A worker that has not started in this long, or in three boots, no longer counts as capacity.
 const LEAST_PATIENCE: Duration = Duration::from_mins(10);
+
+/// Each failed round of launches doubles that wait, which is what slows a broken image's launches.
 const MOST_DOUBLINGS: u32 = 3;
-const WEIGHT_OF_LATEST: f64 = 0.2;
+
+/// How long an unresponsive worker is given to recover before it is told to leave.
+const RECOVERY: Duration = Duration::from_mins(5);
+
+/// An instance that has never reported may only be slow, and would seal as soon as it came up.
+const SLOWEST_BOOT: Duration = Duration::from_mins(45);
 
 /// Keeps the memory within one table item, whatever the size of a launch.
 const MOST_WATCHED: usize = 3_000;
@@ -52,10 +60,10 @@ impl Boots {
             .count() as u32
     }
 
-    /// How long a member has not been taking work, and how to say so.
-    pub(super) fn ailment(&self, member: &Member, now: Time) -> Option<(Duration, Reason)> {
-        let Awaited(since, wait) = *self.awaited.get(&member.instance.id)?;
-        let (instance, for_s) = (member.instance.id.clone(), now.since(since).as_secs());
+    /// How long a worker has not been taking work, and how to say so.
+    pub(super) fn trouble(&self, worker: &Worker, now: Time) -> Option<(Duration, Reason)> {
+        let Awaited(since, wait) = *self.awaited.get(&worker.instance.id)?;
+        let (instance, for_s) = (worker.instance.id.clone(), now.since(since).as_secs());
         let reason = match wait {
             Wait::Boot | Wait::FailedBoot => Reason::NeverStarted { instance, for_s },
             Wait::Recovery => Reason::Unresponsive { instance, for_s },
@@ -63,45 +71,32 @@ impl Boots {
         Some((now.since(since), reason))
     }
 
-    /// Times the boots that have ended, and marks those that are overdue as ailing.
-    pub(super) fn observe(&mut self, roster: &mut Roster, notes: &mut Vec<Reason>) {
-        let now = roster.now;
+    /// Times the boots that have ended, and gives up on those that are overdue.
+    pub(super) fn observe(&mut self, kind: Workers, workers: &WorkerSet) {
+        let now = workers.now;
         let mut earlier = std::mem::take(&mut self.awaited);
-        // Each failure doubles the wait, which is what slows a broken image's launches.
         let patience =
             LEAST_PATIENCE.max(self.boot_time() * 3) * (1 << self.failures.min(MOST_DOUBLINGS));
         let mut failed = false;
-        for member in &mut roster.members {
-            let id = &member.instance.id;
-            match (member.standing, earlier.remove(id)) {
-                (Standing::Ready, Some(Awaited(since, Wait::Boot | Wait::FailedBoot))) => {
-                    self.succeed(since, now, roster.workers)
+        for worker in &workers.all {
+            let id = &worker.instance.id;
+            match (worker.health, earlier.remove(id)) {
+                (Health::Ready, Some(Awaited(since, Wait::Boot | Wait::FailedBoot))) => {
+                    self.succeed(since, now, kind)
                 }
-                (Standing::Booting | Standing::Ailing, known)
+                (Health::Booting | Health::Unresponsive, known)
                     if known.is_some() || self.awaited.len() + earlier.len() < MOST_WATCHED =>
                 {
-                    let has_reported = member.item.is_some_and(|item| item.report.is_some());
-                    let Awaited(since, mut wait) = known.unwrap_or(Awaited(
-                        now,
-                        if has_reported {
-                            Wait::Recovery
-                        } else {
-                            Wait::Boot
-                        },
-                    ));
-                    let overdue = now.since(since)
-                        >= if wait == Wait::Boot {
-                            patience
-                        } else {
-                            LEAST_PATIENCE
-                        };
-                    if overdue && wait == Wait::Boot {
+                    let new = if has_reported(worker) {
+                        Wait::Recovery
+                    } else {
+                        Wait::Boot
+                    };
+                    let Awaited(since, mut wait) = known.unwrap_or(Awaited(now, new));
+                    if wait == Wait::Boot && now.since(since) >= patience {
                         wait = Wait::FailedBoot;
                         // One bad instance among good ones says nothing about the image.
                         failed |= self.succeeded_at <= since;
-                    }
-                    if overdue {
-                        member.standing = Standing::Ailing;
                     }
                     self.awaited.insert(id.clone(), Awaited(since, wait));
                 }
@@ -109,11 +104,23 @@ impl Boots {
             }
         }
         self.failures += u32::from(failed);
-        notes.extend(
-            roster
-                .with(Standing::Ailing)
-                .filter_map(|member| Some(self.ailment(member, now)?.1)),
-        );
+    }
+
+    /// Marks a worker that is overdue as unresponsive, and later as one to replace.
+    pub(super) fn mark(&self, worker: &mut Worker, now: Time) {
+        let Some(&Awaited(since, wait)) = self.awaited.get(&worker.instance.id) else {
+            return;
+        };
+        if wait != Wait::Boot && now.since(since) >= LEAST_PATIENCE {
+            worker.health = Health::Unresponsive;
+        }
+        let limit = if has_reported(worker) {
+            RECOVERY
+        } else {
+            SLOWEST_BOOT
+        };
+        let lasting = self.trouble(worker, now).filter(|(time, _)| *time >= limit);
+        worker.dismissal = lasting.map(|(_, reason)| reason);
     }
 
     fn succeed(&mut self, since: Time, now: Time, workers: Workers) {
@@ -124,7 +131,11 @@ impl Boots {
             let mean_s = self.mean_s.unwrap_or(took_s);
             // One boot that spanned an outage must not make every later one look slow.
             self.mean_s =
-                Some(mean_s + WEIGHT_OF_LATEST * (took_s.min(2.0 * mean_s + 60.0) - mean_s));
+                Some(mean_s + (took_s.min(2.0 * mean_s + 60.0) - mean_s) / BOOTS_REMEMBERED);
         }
     }
+}
+
+fn has_reported(worker: &Worker) -> bool {
+    worker.item.is_some_and(|item| item.report.is_some())
 }

@@ -37,19 +37,19 @@ impl ByHand {
 
     pub(super) fn observe(&mut self, mode: Mode, snapshot: &Snapshot, watched: Option<Duration>) {
         let (now, desired) = (snapshot.now, snapshot.group.desired);
-        if desired > self.expected {
+        if desired > self.expected || self.grew_at > now {
             self.grew_at = now;
-            if watched.is_some() && desired > snapshot.group.min {
-                self.added = Some(Added {
-                    capacity: desired,
-                    until: now + KEPT_FOR,
-                });
-            }
+        }
+        if desired > self.expected.max(snapshot.group.min) && watched.is_some() {
+            self.added = Some(Added {
+                capacity: desired,
+                until: now + KEPT_FOR,
+            });
         }
         // Whoever added it may also take it away.
         let standing = self
             .added
-            .filter(|added| mode == Mode::On && now < added.until);
+            .filter(|added| mode == Mode::On && now < added.until && added.until <= now + KEPT_FOR);
         self.added = standing.map(|added| Added {
             capacity: added.capacity.min(desired),
             ..added

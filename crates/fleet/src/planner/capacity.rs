@@ -2,10 +2,10 @@
 //!
 //! An agent fleet shrinks by releasing sealed workers, so here it only grows, or calls off launches.
 
-use super::Memory;
+use super::memory::Estimates;
 use super::pack::Packing;
-use super::roster::{Roster, Standing};
 use super::sizing::Size;
+use super::workers::Health;
 use crate::{Action, Change, Reason, Settings, Snapshot, Workers};
 
 #[derive(Debug)]
@@ -13,20 +13,20 @@ pub(super) struct Capacity {
     pub(super) resize: Option<Action>,
     /// Units that are wanted, and have no instance yet.
     pub(super) wanted_launches: u32,
+    pub(super) notes: Vec<Reason>,
 }
 
 pub(super) fn adjust(
     settings: &Settings,
     snapshot: &Snapshot,
-    roster: &Roster,
+    estimates: &Estimates,
     size: &Size,
     packing: &Packing,
-    memory: &Memory,
-    notes: &mut Vec<Reason>,
 ) -> Capacity {
+    let mut notes = Vec::new();
     let group = &snapshot.group;
     let counted = group.counted();
-    let launches = launches(roster, size, memory, notes);
+    let launches = launches(estimates, size, &mut notes);
     if launches > 0 && counted.saturating_add(launches) > group.max {
         notes.push(Reason::Maximum { max: group.max });
     }
@@ -49,11 +49,15 @@ pub(super) fn adjust(
     } else if !size.may_shrink {
         None
     } else if settings.workers == Workers::Plain {
-        shrink_plain(snapshot, packing.kept_units + launches, memory, notes)
+        shrink_plain(
+            snapshot,
+            packing.kept_units + launches,
+            estimates,
+            &mut notes,
+        )
     } else {
         // If a launch lands meanwhile, the group picks a victim, which only the hook makes safe.
-        let can_call_off =
-            memory.launches_overdue(snapshot.now) && (snapshot.hooked || counted == 0);
+        let can_call_off = estimates.launches_overdue && (snapshot.hooked || counted == 0);
         (can_call_off && with_launches < group.desired)
             .then_some((with_launches, Reason::LaunchesUnneeded))
     };
@@ -75,18 +79,19 @@ pub(super) fn adjust(
     Capacity {
         resize,
         wanted_launches: launches.min(group.max.saturating_sub(counted)),
+        notes,
     }
 }
 
 /// The units to launch, beyond the instances that exist.
-fn launches(roster: &Roster, size: &Size, memory: &Memory, notes: &mut Vec<Reason>) -> u32 {
-    let booting = roster.slots(Standing::Booting);
+fn launches(estimates: &Estimates, size: &Size, notes: &mut Vec<Reason>) -> u32 {
+    let (workers, failures) = (&estimates.workers, estimates.failed_rounds);
+    let booting = workers.slots(Health::Booting);
     let short = size
         .launch
         .amount
-        .saturating_sub(roster.slots(Standing::Ready) + booting);
-    let units = u32::try_from(short.div_ceil(roster.unit_slots.into())).unwrap_or(u32::MAX);
-    let failures = memory.boots.failures();
+        .saturating_sub(workers.slots(Health::Ready) + booting);
+    let units = u32::try_from(short.div_ceil(workers.unit_slots.into())).unwrap_or(u32::MAX);
     if failures == 0 || units == 0 {
         return units;
     }
@@ -97,24 +102,18 @@ fn launches(roster: &Roster, size: &Size, memory: &Memory, notes: &mut Vec<Reaso
 fn shrink_plain(
     snapshot: &Snapshot,
     wanted: u32,
-    memory: &Memory,
+    estimates: &Estimates,
     notes: &mut Vec<Reason>,
 ) -> Option<(u32, Reason)> {
     let group = &snapshot.group;
     if wanted.max(group.min) >= group.desired {
         return None;
     }
-    let empty_for = memory.activity.empty_for(snapshot.now);
-    if memory.is_quiet(snapshot.now) {
-        return Some((
-            wanted,
-            Reason::Quiet {
-                for_s: empty_for.as_secs(),
-            },
-        ));
+    if let Some(for_s) = estimates.quiet_for.map(|time| time.as_secs()) {
+        return Some((wanted, Reason::Quiet { for_s }));
     }
     // With no instance there is no load to wait for, and no task to lose.
-    if group.counted() == 0 && memory.launches_overdue(snapshot.now) {
+    if group.counted() == 0 && estimates.launches_overdue {
         return Some((wanted, Reason::LaunchesUnneeded));
     }
     notes.push(Reason::NotQuiet);

@@ -1,44 +1,122 @@
-//! What the planner's mechanisms weigh their choices by.
+//! What a worker costs and what it saves, in seconds of an idle worker.
+//!
+//! Launching for a backlog, keeping spares and launching ahead of a timetable all ask here.
 
 use super::history::STEP_S;
+use super::task_length::Lengths;
+use super::tuning::{LEAVING_S, TAIL_SHARE};
 
-/// The time for which a worker is paid after it is told to leave: to seal, and to shut down.
-pub(super) const LEAVING_S: f64 = 50.0;
-
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(super) struct Costs {
     pub(super) wait_price: f64,
     pub(super) boot_s: f64,
-    pub(super) task_s: f64,
-    pub(super) unit_slots: u64,
+    /// The slots of a new worker.
+    pub(super) slots: u64,
+    pub(super) lengths: Lengths,
+}
+
+/// Tasks for which no slot is up.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Backlog {
+    pub(super) tasks: u64,
+    /// The slots that are up, all of them busy.
+    pub(super) ready: u64,
+    /// About how long ago their tasks started.
+    pub(super) age_s: f64,
+    /// The slots that tasks yet to arrive will keep busy.
+    pub(super) steady: f64,
 }
 
 impl Costs {
-    #[cfg(test)]
-    pub(super) const USUAL: Self = Self {
-        wait_price: 4.0,
-        boot_s: 120.0,
-        task_s: 600.0,
-        unit_slots: 1,
-    };
-
-    /// The seconds for which a new worker is paid and does no work.
-    pub(super) fn overhead_s(&self) -> f64 {
+    /// The time for which a new worker is paid while it boots and leaves.
+    pub(super) fn overhead(&self) -> f64 {
         self.boot_s + LEAVING_S
     }
 
-    /// The share of a batch of tasks that should have a slot each, when a slot costs `slot_s`.
-    ///
-    /// Running `q` tasks on `m` slots makes them wait `(q − m)² × task / 2m` in all. With the
-    /// slots' own cost, the sum is least at `m = q / √(1 + 2 × slot / (price × task))`.
-    pub(super) fn share_worth_a_slot(&self, slot_s: f64) -> f64 {
-        (1.0 + 2.0 * slot_s / (self.wait_price * self.task_s))
-            .sqrt()
-            .recip()
+    /// The time for which a worker's slots stand idle until the last of its tasks is done.
+    pub(super) fn tail(&self) -> f64 {
+        TAIL_SHARE * self.lengths.longest_over_mean_s(self.slots)
+    }
+
+    /// The cost of tasks waiting for this long in all.
+    pub(super) fn waiting(&self, task_seconds: f64) -> f64 {
+        self.wait_price * task_seconds / self.slots as f64
+    }
+
+    /// What it saves to have a worker up at the moment that it is needed. Without it, its tasks
+    /// either wait `during_boot` for a new one, or wait `in_turn` for other workers.
+    pub(super) fn saved_by_being_up(&self, during_boot: f64, in_turn: f64, tail: f64) -> f64 {
+        (self.overhead() + self.waiting(during_boot)).min(self.waiting(in_turn) - tail)
     }
 
     /// A boot in steps of history: at least one, and at most half an hour's.
     pub(super) fn boot_steps(&self) -> u64 {
         ((self.boot_s / STEP_S as f64).round() as u64).clamp(1, 60)
     }
+
+    /// The steps after which an idle worker has cost all that it could ever save.
+    pub(super) fn longest_idle_steps(&self) -> u64 {
+        ((self.overhead() + self.wait_price * self.boot_s) / STEP_S as f64) as u64
+    }
+
+    /// The number of new workers at which one more would cost more than the waiting that it saves.
+    pub(super) fn workers_worth_adding(&self, backlog: Backlog) -> u64 {
+        let (mut low, mut high) = (0, backlog.tasks.div_ceil(self.slots));
+        let (outlook, cost) = (self.outlook(backlog), self.overhead() + self.tail());
+        let waited = |workers: u64| waited(&outlook, (workers * self.slots) as f64);
+        while low < high {
+            let middle = low.midpoint(high);
+            if self.waiting(waited(middle) - waited(middle + 1)) > cost {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        low.max((backlog.ready == 0).into())
+    }
+
+    /// The backlog from now until a day and a half after a boot, at ever longer intervals.
+    fn outlook(&self, backlog: Backlog) -> Vec<Moment> {
+        let Backlog { age_s, steady, .. } = backlog;
+        let (lengths, ready) = (&self.lengths, backlog.ready as f64);
+        let moment = |at_s: f64, per_new_slot: f64| {
+            let arrived = (steady - ready).max(0.0) * at_s / lengths.mean_s;
+            let turns = lengths.finished_by(age_s + at_s) - lengths.finished_by(age_s);
+            Moment {
+                at_s,
+                queued: backlog.tasks as f64 + arrived,
+                by_ready_slots: (ready - steady).max(0.0) * turns,
+                per_new_slot,
+            }
+        };
+        let booting = [0.0, 0.5, 1.0].map(|share| moment(share * self.boot_s, 0.0));
+        let up_for = std::iter::once(0.0).chain((0..34).map(|n| 2f64.sqrt().powi(n)));
+        let up = up_for.map(|s| moment(self.boot_s + s, 1.0 + lengths.finished_by(s)));
+        booting.into_iter().chain(up).collect()
+    }
+}
+
+/// The tasks that have joined the queue by some time, and those that have been started.
+struct Moment {
+    at_s: f64,
+    queued: f64,
+    by_ready_slots: f64,
+    per_new_slot: f64,
+}
+
+/// The seconds that tasks wait in all, until the queue is first empty.
+fn waited(outlook: &[Moment], new_slots: f64) -> f64 {
+    // Tasks start whole, so on average half of one is still waiting when its share has been served.
+    let left = |at: &Moment| {
+        (at.queued + 0.5 - at.by_ready_slots - new_slots * at.per_new_slot).min(at.queued)
+    };
+    let mut total = 0.0;
+    for pair in outlook.windows(2) {
+        let (from, to, span) = (left(&pair[0]), left(&pair[1]), pair[1].at_s - pair[0].at_s);
+        if to <= 0.0 {
+            return total + span * from * from / (2.0 * (from - to));
+        }
+        total += span * from.midpoint(to);
+    }
+    total
 }

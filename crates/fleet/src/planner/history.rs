@@ -1,30 +1,22 @@
 //! The peak demand of every half minute of the last eight days.
 
-use super::series;
+use super::series::{self, STEPS_KEPT};
 use crate::Time;
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
-use std::ops::RangeInclusive;
-use std::time::Duration;
+use std::ops::Range;
 
 pub(super) const STEP_S: u64 = 30;
-
-/// A week, and a day over to see whether last week's pattern holds.
-pub(super) const STEPS_KEPT: u64 = 8 * 24 * 3600 / STEP_S;
+pub(super) const STEPS_PER_HOUR: u64 = 3600 / STEP_S;
 
 /// More slots than any fleet has. It bounds the stored size.
-pub(super) const HIGHEST: u64 = 250_000;
+const HIGHEST: u64 = 250_000;
 
 /// Half minutes since the epoch, so that steps line up with cron's minutes.
 pub(super) type Step = u64;
 
 pub(super) fn step_of(time: Time) -> Step {
     time.unix() / STEP_S
-}
-
-/// What to multiply a running total by at each step, to give it this half-life.
-pub(super) fn fading(half_life: Duration) -> f32 {
-    0.5f32.powf(STEP_S as f32 / half_life.as_secs_f32())
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -36,16 +28,7 @@ pub(super) struct History {
 }
 
 impl History {
-    #[cfg(test)]
-    pub(super) fn of(peaks: impl Iterator<Item = u32>) -> Self {
-        Self {
-            first: 0,
-            peaks: peaks.collect(),
-        }
-    }
-
-    /// Returns the step before this one, if this look is the first after it.
-    pub(super) fn record(&mut self, now: Time, demand: u64) -> Option<Step> {
+    pub(super) fn record(&mut self, now: Time, demand: u64) {
         let step = step_of(now);
         let end = self.first.saturating_add(self.peaks.len() as u64);
         if step < self.first || step.saturating_sub(end) >= STEPS_KEPT {
@@ -63,11 +46,18 @@ impl History {
         let expired = self.peaks.len().saturating_sub(STEPS_KEPT as usize);
         self.peaks.drain(..expired);
         self.first += expired as u64;
-        (step == end && index > 0).then(|| step - 1)
     }
 
-    pub(super) fn reaches_back_to(&self, step: Step) -> bool {
-        self.first <= step
+    /// Corrects the demand since some time, which has turned out to be no more than this.
+    pub(super) fn lower(&mut self, since: Time, demand: u64) {
+        let earlier = step_of(since).saturating_sub(self.first) as usize;
+        for peak in self.peaks.iter_mut().skip(earlier) {
+            *peak = demand.min((*peak).into()) as u32;
+        }
+    }
+
+    pub(super) fn first(&self) -> Step {
+        self.first
     }
 
     /// The demand at this step. Steps that nobody saw had none.
@@ -78,11 +68,9 @@ impl History {
         peak.map_or(0, |peak| u64::from(*peak))
     }
 
-    pub(super) fn peak(&self, steps: RangeInclusive<Step>) -> u64 {
+    pub(super) fn peak(&self, steps: Range<Step>) -> u64 {
         let index = |step: Step| (step.saturating_sub(self.first) as usize).min(self.peaks.len());
-        let peaks = self
-            .peaks
-            .range(index(*steps.start())..index(*steps.end() + 1));
-        peaks.max().map_or(0, |peak| u64::from(*peak))
+        let peaks = self.peaks.range(index(steps.start)..index(steps.end));
+        peaks.copied().fold(0, u32::max).into()
     }
 }

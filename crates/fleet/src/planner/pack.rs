@@ -1,10 +1,10 @@
 //! Chooses the workers to keep: the fullest, so that the emptiest run dry.
 
-use super::Mechanism;
-use super::roster::{Member, Roster, Standing};
 use super::sizing::Size;
-use crate::{Action, OrderKind, Reason, Settings, Time};
+use super::workers::{Health, Worker, WorkerSet};
+use crate::{Action, OrderKind, Reason, Time};
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::time::Duration;
 
 /// A pause is renewed this long before it would lapse.
@@ -19,79 +19,93 @@ pub(super) struct Packing {
     pub(super) notes: Vec<Reason>,
 }
 
-pub(super) fn pack(settings: &Settings, roster: &Roster, size: &Size) -> Packing {
-    let mut ranked: Vec<&Member> = roster
-        .members
-        .iter()
-        .filter(|member| member.is_capacity())
-        .collect();
-    ranked.sort_by_cached_key(|member| rank(member));
-
+pub(super) fn pack(workers: &WorkerSet, size: &Size) -> Packing {
     let mut packing = Packing::default();
     let mut kept_slots = 0;
-    for member in ranked {
+    for worker in ranked(workers) {
         let kept_for = if kept_slots < size.keep.amount {
             Some(&size.keep.reason)
         } else if u64::from(packing.kept_units) < size.floor.amount {
             Some(&size.floor.reason)
         } else {
-            member.instance.protected.then_some(&Reason::Protected)
+            worker.instance.protected.then_some(&Reason::Protected)
         };
         let may_close =
-            size.may_shrink && (member.held == 0 || settings.without != Some(Mechanism::Packing));
-        if kept_for.is_some() || (!may_close && member.order == OrderKind::Open) {
-            kept_slots += u64::from(member.slots);
+            size.may_shrink && !(size.lets_boots_finish && worker.health == Health::Booting);
+        if kept_for.is_some() || (!may_close && worker.order == OrderKind::Open) {
+            kept_slots += u64::from(worker.slots);
             packing.kept_workers += 1;
-            packing.kept_units += member.instance.weight;
+            packing.kept_units += worker.instance.weight;
         }
         if let Some(reason) = kept_for {
             if packing.notes.last() != Some(reason) {
                 packing.notes.push(reason.clone());
             }
-            if member.order != OrderKind::Open {
+            if worker.order != OrderKind::Open {
                 packing
                     .orders
-                    .push(member.told(OrderKind::Open).because(reason.clone()));
+                    .push(worker.told(OrderKind::Open).because(reason.clone()));
             }
         } else if may_close {
-            packing.orders.extend(close(member, roster.now));
+            packing.orders.extend(close(worker, workers.now));
         }
     }
     packing
 }
 
-/// Lowest is kept first.
-fn rank(member: &Member) -> impl Ord + use<> {
-    // One that is leaving may seal at any moment, so it displaces no open worker by a task.
-    let fullness = member
-        .held
-        .saturating_sub(u32::from(member.order == OrderKind::Leave));
+/// The workers that are capacity, the best to keep first.
+///
+/// Among equals the zones take turns, because Auto Scaling replaces instances to balance them.
+fn ranked<'a>(workers: &'a WorkerSet) -> Vec<&'a Worker<'a>> {
+    let mut ranked: Vec<_> = workers.all.iter().filter(|it| it.is_capacity()).collect();
+    ranked.sort_by_cached_key(|worker| rank(worker));
+    let mut in_zone = HashMap::new();
+    let place_in_zone = |worker: &'a Worker| {
+        let place = in_zone
+            .entry(worker.instance.zone)
+            .and_modify(|n| *n += 1)
+            .or_insert(0);
+        ((rank(worker), *place), worker)
+    };
+    let mut placed: Vec<_> = ranked.into_iter().map(place_in_zone).collect();
+    placed.sort_by_key(|(key, _)| *key);
+    placed.into_iter().map(|(_, worker)| worker).collect()
+}
+
+fn rank(worker: &Worker) -> impl Ord + Copy + use<> {
+    // One that is leaving may seal at any moment, so it needs two tasks more to displace an open one.
+    let fullness = worker
+        .busy
+        .saturating_sub(u32::from(worker.order == OrderKind::Leave));
     (
-        member.standing == Standing::Booting,
-        !member.instance.protected,
+        worker.health == Health::Booting,
+        !worker.instance.protected,
         Reverse(fullness),
-        member.order != OrderKind::Open,
+        worker.passed_over,
+        worker.order != OrderKind::Open,
+        worker.busy == 0 && worker.not_due() == 0,
     )
 }
 
 /// A pause lapses if the scaler dies, so it is preferred until a worker is down to its last task.
 /// Then `leave` lets it seal the moment that task ends.
-fn close(member: &Member, now: Time) -> Option<Action> {
-    let far_from_empty = member.reports && member.held > 1;
-    let lapsing = member
+fn close(worker: &Worker, now: Time) -> Option<Action> {
+    let held = worker.tasks.map(|tasks| tasks.runnable());
+    let far_from_empty = held > Some(1);
+    let lapsing = worker
         .item
         .and_then(|item| item.order?.until)
         .is_some_and(|until| until.since(now) < RENEW_WITHIN);
-    match member.order {
+    match worker.order {
         OrderKind::Leave => None,
         OrderKind::Pause if far_from_empty && !lapsing => None,
-        _ if far_from_empty => Some(
-            member
-                .told(OrderKind::Pause)
-                .because(Reason::Packing { held: member.held }),
-        ),
-        _ => Some(member.told(OrderKind::Leave).because(Reason::Surplus {
-            held: member.reports.then_some(member.held),
+        _ if far_from_empty => Some(worker.told(OrderKind::Pause).because(Reason::Packing {
+            held: held.unwrap_or(0),
         })),
+        _ => Some(
+            worker
+                .told(OrderKind::Leave)
+                .because(Reason::Surplus { held }),
+        ),
     }
 }

@@ -1,6 +1,6 @@
 //! Feeds the load formula: pairs CloudWatch's minutes with the workers that were polling in them.
 
-use super::roster::{Member, Roster};
+use super::workers::{Worker, WorkerSet};
 use crate::{Lifecycle, QueueMinute, Reason, Settings, Snapshot, Time, Workers};
 use load_metric::{Interval, PollRate};
 use serde::{Deserialize, Serialize};
@@ -44,6 +44,8 @@ struct Minute {
     polling: u32,
     /// Whether every look knew them all to be idle.
     idle: bool,
+    /// The fewest messages in flight that no report accounted for.
+    unexplained: Option<u64>,
     empty_receives: Option<f64>,
     deleted: Option<f64>,
 }
@@ -66,14 +68,48 @@ impl Polling {
         self.rate
     }
 
-    /// The workers that load says were full.
-    pub(super) fn full_workers(&self) -> Option<f64> {
-        if self.near_zero {
-            Some(0.0)
+    /// The tasks on workers that don't report, from the messages in flight and from load. Unknown
+    /// load makes those workers all full.
+    pub(super) fn tasks_running(&self, kind: Workers, in_flight: u64, slots: u32) -> u64 {
+        let full = match self.load {
+            _ if self.near_zero => 0.0,
+            Some(load) => (load * self.workers).max(f64::from(load >= 0.5)).round(),
+            None => return u64::MAX,
+        };
+        let by_load = (full as u64).saturating_mul(slots.into());
+        // An agent lets a task finish, so a wrong guess about a dead consumer's messages is safe.
+        let abandoned = if kind == Workers::Agent {
+            self.abandoned(slots)
         } else {
-            self.load
-                .map(|load| (load * self.workers).max(f64::from(load >= 0.5)))
-        }
+            None
+        };
+        in_flight
+            .saturating_sub(abandoned.unwrap_or(0))
+            .max(by_load)
+    }
+
+    /// The messages that have been in flight all through the latest load figures and since, beyond
+    /// what those figures leave room for.
+    fn abandoned(&self, slots: u32) -> Option<u64> {
+        let latest = self.counted(QUIET_MINUTES);
+        let from = latest.clone().nth(QUIET_MINUTES - 1)?.start;
+        let (window, workers) = interval(latest);
+        let full = load_metric::load(&window, PollRate::new(self.rate)?)? * workers;
+        let since = self.minutes.iter().filter(|minute| minute.start >= from);
+        let least = since.map(|minute| minute.unexplained).min()??;
+        // A worker that polls may still have tasks in its other slots, unless nothing moves at all.
+        let is_still = self.near_zero
+            && self.minutes.len() == MINUTES_KEPT
+            && self
+                .minutes
+                .iter()
+                .all(|it| it.unexplained == Some(least) && it.deleted <= Some(0.0));
+        let room = if is_still {
+            0.0
+        } else {
+            full + workers * f64::from(slots - 1)
+        };
+        Some(least.saturating_sub(room.round() as u64))
     }
 
     /// Whether the latest minutes show no message finished, and no worker full.
@@ -103,7 +139,7 @@ impl Polling {
         &mut self,
         settings: &Settings,
         snapshot: &Snapshot,
-        roster: &Roster,
+        workers: &WorkerSet,
         empty_since: Option<Time>,
     ) -> f64 {
         let now = snapshot.now;
@@ -115,20 +151,18 @@ impl Polling {
         };
         let presumed_idle = empty_since.is_some_and(|since| now.since(since) >= presumed_after);
         let polling = || {
-            roster
-                .members
+            workers
+                .all
                 .iter()
-                .filter(|member| polls(settings.workers, member))
+                .filter(|worker| polls(settings.workers, worker))
         };
         let idle = snapshot.counts.is_empty()
-            && polling().all(|member| {
-                if member.reports {
-                    member.held == 0
-                } else {
-                    presumed_idle
-                }
-            });
-        self.record(now, polling().count() as u32, idle);
+            && polling().all(|worker| worker.tasks.map_or(presumed_idle, |it| it.held == 0));
+        let unexplained = snapshot
+            .counts
+            .in_flight
+            .saturating_sub(workers.total(Worker::held));
+        self.record(now, polling().count() as u32, idle, unexplained);
 
         let default_rate = PollRate::DEFAULT.per_second() * settings.queues.len() as f64;
         let mut deleted = 0.0;
@@ -146,6 +180,15 @@ impl Polling {
         let rate = PollRate::new(self.rate).unwrap_or_default();
         if due {
             self.measure(rate);
+            // What was read earlier says nothing of now, if this read failed or has nothing recent.
+            let oldest = (now - SETTLES_IN - QUIET_SPAN).start_of_minute();
+            let mut recent = snapshot
+                .minutes
+                .iter()
+                .filter(|minute| minute.start >= oldest);
+            if !recent.any(|minute| minute.empty_receives.is_some()) {
+                (self.load, self.near_zero) = (None, false);
+            }
         }
         if polling().next().is_none() {
             let waiting = (!snapshot.counts_incomplete).then_some(snapshot.counts.waiting as f64);
@@ -155,15 +198,16 @@ impl Polling {
         deleted
     }
 
-    fn record(&mut self, now: Time, polling: u32, idle: bool) {
+    fn record(&mut self, now: Time, polling: u32, idle: bool, unexplained: u64) {
         let start = now.start_of_minute();
         if self
             .minutes
             .back()
-            .is_none_or(|minute| minute.start < start)
+            .is_none_or(|minute| minute.start < start || minute.start > start + MINUTE)
         {
-            self.minutes
-                .retain(|minute| start.since(minute.start) < MINUTE * MINUTES_KEPT as u32);
+            self.minutes.retain(|minute| {
+                minute.start < start && start.since(minute.start) < MINUTE * MINUTES_KEPT as u32
+            });
             self.minutes.push_back(Minute {
                 start,
                 idle: true,
@@ -174,6 +218,7 @@ impl Polling {
             minute.looks += 1;
             minute.polling += polling;
             minute.idle &= idle;
+            minute.unexplained = Some(minute.unexplained.unwrap_or(u64::MAX).min(unexplained));
         }
     }
 
@@ -252,12 +297,12 @@ fn interval<'a>(minutes: impl Iterator<Item = &'a Minute> + Clone) -> (Interval,
     )
 }
 
-fn polls(workers: Workers, member: &Member) -> bool {
+fn polls(workers: Workers, worker: &Worker) -> bool {
     match workers {
         // Nothing tells a plain worker that it is terminating.
         Workers::Plain => {
-            member.instance.state == Lifecycle::InService || member.instance.state.is_draining()
+            worker.instance.state == Lifecycle::InService || worker.instance.state.is_draining()
         }
-        Workers::Agent => member.takes_work(),
+        Workers::Agent => worker.takes_work(),
     }
 }

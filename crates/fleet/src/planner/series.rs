@@ -2,12 +2,15 @@
 //!
 //! The text is a list of numbers. An odd one, `2n + 1`, repeats the last value `n` times. An even
 //! one, `2z`, changes it by 0, −1, 1, −2… for `z` = 0, 1, 2, 3… Each is written in base 32, lowest
-//! digit first: its last digit counts from `]`, and any other from `(`.
+//! digit first: its last digit counts from `]`, and any other from `(`. No crate reads this
+//! form, and stored histories are in it.
 
-use super::history::STEPS_KEPT;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serializer};
 use std::collections::VecDeque;
+
+/// Eight days of half minutes: a week, and a day over to see whether last week's pattern holds.
+pub(super) const STEPS_KEPT: u64 = 8 * 24 * 120;
 
 const BASE: u64 = 32;
 const DIGIT: u8 = b'(';
@@ -79,7 +82,6 @@ fn decode(text: &str) -> Option<VecDeque<u32>> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::history::HIGHEST;
     use super::*;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
@@ -88,7 +90,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn any_history_reads_back_equal(runs in prop::collection::vec((prop_oneof![0..4u32, 0..=HIGHEST as u32], 1..60usize), 0..40)) {
+        fn any_history_reads_back_equal(runs in prop::collection::vec((prop_oneof![0..4u32, 0..=250_000u32], 1..60usize), 0..40)) {
             let values = runs.into_iter().flat_map(|(value, length)| vec![value; length]).collect();
             prop_assert_eq!(decode(&encode(&values)), Some(values));
         }

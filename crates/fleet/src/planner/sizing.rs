@@ -1,16 +1,10 @@
-//! Weighs the mechanisms that each ask for slots.
+//! Works out the slots that a fleet should have, and why.
 
-use super::costs::Costs;
-use super::history::{STEP_S, step_of};
-use super::roster::{Roster, Standing};
-use super::shadow::Ask;
-use super::spares::Tactic;
-use super::{Mechanism, Memory, backlog};
-use crate::{Reason, Settings, Snapshot, Time};
-use std::time::Duration;
-
-/// A backlog that has lasted this long with no launch is not trusted to end by itself.
-const LASTING: Duration = Duration::from_mins(8);
+use super::costs::Backlog;
+use super::memory::Estimates;
+use super::tuning::{LASTING, LASTING_GROWTH};
+use super::workers::{Health, Worker};
+use crate::{Reason, Snapshot};
 
 /// An amount that is asked for, and why.
 #[derive(Debug, Clone)]
@@ -38,206 +32,120 @@ pub(super) struct Size {
     pub(super) floor: Want,
     /// Whether anything may be closed or let go.
     pub(super) may_shrink: bool,
+    /// Whether booting workers stay in any case, to try a backlog that seems blocked.
+    pub(super) lets_boots_finish: bool,
+    pub(super) notes: Vec<Reason>,
 }
 
-pub(super) fn size(
-    settings: &Settings,
-    snapshot: &Snapshot,
-    roster: &Roster,
-    memory: &mut Memory,
-    notes: &mut Vec<Reason>,
-) -> Size {
-    let (now, group) = (snapshot.now, &snapshot.group);
-    let costs = Costs {
-        wait_price: settings.wait_price,
-        boot_s: memory.boots.boot_time().as_secs_f64(),
-        task_s: memory.task_length.mean_s(),
-        unit_slots: roster.unit_slots.into(),
-    };
-    let (waiting, running) = (
-        snapshot.counts.waiting,
-        roster.running() + just_started(snapshot, roster),
-    );
-    let demand = waiting + running;
-    keep_score(memory, now, demand, costs);
-
+pub(super) fn size(snapshot: &Snapshot, estimates: &Estimates) -> Size {
+    let Estimates {
+        waiting,
+        running,
+        ref spares,
+        figures,
+        ..
+    } = *estimates;
     let mut keep = Want {
-        amount: demand,
-        reason: Reason::Demand { waiting, running },
-    };
-    let mut launch = match waiting {
-        0 => Want {
-            amount: 0,
-            ..keep.clone()
+        amount: waiting + running,
+        reason: Reason::Demand {
+            waiting,
+            running,
+            finishing: figures.running - running,
         },
-        _ if settings.without == Some(Mechanism::Backlog) => keep.clone(),
-        _ => for_backlog(snapshot, roster, memory, &keep, costs),
     };
+    let mut launch = for_backlog(estimates, &keep);
 
-    let tactic = tactic(settings, memory);
-    let slots = tactic.ask(&memory.history, step_of(now), demand).keep;
-    if tactic.headroom > 0 && demand > 0 {
-        let needed = if waiting > 0 { launch.amount } else { demand };
-        launch.raise(
-            needed + tactic.headroom,
-            Reason::Headroom {
-                slots: tactic.headroom,
-            },
-        );
-        keep.raise(
-            demand + tactic.headroom,
-            Reason::Headroom {
-                slots: tactic.headroom,
-            },
-        );
+    if spares.headroom > 0 {
+        let reason = Reason::Headroom {
+            slots: spares.headroom,
+        };
+        let needed = if waiting > 0 { launch.amount } else { running };
+        launch.raise(needed + spares.headroom, reason.clone());
+        keep.raise(keep.amount + spares.headroom, reason);
     }
-    keep.raise(
-        slots,
-        Reason::Spares {
-            slots: slots.saturating_sub(tactic.headroom),
-            hold_s: tactic.hold_steps * STEP_S,
-        },
-    );
+    let (slots, hold_s) = (spares.held, spares.hold_s);
+    keep.raise(slots + spares.headroom, Reason::Spares { slots, hold_s });
+    for &(ask, period_s) in &spares.timetables {
+        let reason = |slots| Reason::Timetable { slots, period_s };
+        launch.raise(ask.launch, reason(ask.launch));
+        keep.raise(ask.keep, reason(ask.keep));
+    }
+    let tasks = estimates.workers.total(Worker::not_due);
+    keep.raise(tasks.min(1), Reason::NotDue { tasks });
+    keep.raise(estimates.has_unseen_work.into(), Reason::WorkBetweenLooks);
 
-    let foreseen = memory.timetable.ask(&memory.history, step_of(now), costs);
-    if let Some((ask, period_s)) =
-        foreseen.filter(|_| settings.without != Some(Mechanism::Timetable))
-    {
-        let slots = ask.keep.max(ask.launch);
-        launch.raise(
-            ask.launch,
-            Reason::Timetable {
-                slots: ask.launch,
-                period_s,
-            },
-        );
-        keep.raise(slots, Reason::Timetable { slots, period_s });
-    }
-
-    if snapshot.counts_incomplete {
-        notes.push(Reason::QueueUnread);
-    }
+    let mut notes = Vec::from_iter(snapshot.counts_incomplete.then_some(Reason::QueueUnread));
     let suspended = ["Launch", "Terminate"]
         .into_iter()
-        .filter(|process| group.suspends(process));
+        .filter(|it| snapshot.group.suspends(it));
     notes.extend(suspended.map(|process| Reason::Suspended { process }));
-    let may_shrink = !snapshot.counts_incomplete && !group.suspends("Terminate");
     Size {
         launch,
         keep,
-        floor: floor(snapshot, memory),
-        may_shrink,
+        floor: floor(snapshot, estimates),
+        may_shrink: !snapshot.counts_incomplete && !snapshot.group.suspends("Terminate"),
+        lets_boots_finish: figures.blocked > 0,
+        notes,
     }
 }
 
-/// Records the demand and, when a step has ended, runs the shadow fleets through it.
-fn keep_score(memory: &mut Memory, now: Time, demand: u64, costs: Costs) {
-    let Memory {
-        history,
-        spares,
-        timetable,
-        ..
-    } = memory;
-    if let Some(ended) = history.record(now, demand) {
-        let held = spares.tactic().ask(history, ended, history.at(ended));
-        let foreseen = timetable
-            .ask(history, ended, costs)
-            .map_or_else(Ask::default, |(ask, _)| ask);
-        spares.score(history, ended, foreseen, costs);
-        timetable.score(history, ended, held, costs);
-    }
-}
-
-fn tactic(settings: &Settings, memory: &Memory) -> Tactic {
-    let best = memory.spares.tactic();
-    match settings.without {
-        Some(Mechanism::Holding) => Tactic {
-            headroom: best.headroom,
-            ..Tactic::PLAIN
-        },
-        Some(Mechanism::Headroom) => Tactic {
-            headroom: 0,
-            ..best
-        },
-        _ => best,
-    }
-}
-
-fn floor(snapshot: &Snapshot, memory: &Memory) -> Want {
+fn floor(snapshot: &Snapshot, estimates: &Estimates) -> Want {
     let min = snapshot.group.min;
     let mut floor = Want {
         amount: min.into(),
         reason: Reason::Minimum { min },
     };
-    if let Some(added) = memory.by_hand.added() {
-        let for_s = added.until.since(snapshot.now).as_secs();
-        floor.raise(
-            added.capacity.into(),
-            Reason::AddedByHand {
-                capacity: added.capacity,
-                for_s,
-            },
-        );
+    if let Some(added) = estimates.added_by_hand {
+        let (capacity, for_s) = (added.capacity, added.until.since(snapshot.now).as_secs());
+        floor.raise(capacity.into(), Reason::AddedByHand { capacity, for_s });
     }
     floor
 }
 
-/// Tasks that have left the queue and not reached a report yet.
-///
-/// They are believed only while the fleet is filling, because a dead worker's messages also stay
-/// in flight, for hours.
-fn just_started(snapshot: &Snapshot, roster: &Roster) -> u64 {
-    let booting = roster.slots(Standing::Booting);
-    if snapshot.counts.waiting == 0 && booting == 0 {
-        return 0;
-    }
-    let open = roster.members.iter().filter(|member| member.takes_work());
-    let room: u64 = open
-        .map(|member| u64::from(member.slots.saturating_sub(member.held)))
-        .sum();
-    let booted = if snapshot.counts.waiting == 0 {
-        booting
-    } else {
-        0
-    };
-    snapshot
-        .counts
-        .in_flight
-        .saturating_sub(roster.held())
-        .min(room + booted)
-}
-
-fn for_backlog(
-    snapshot: &Snapshot,
-    roster: &Roster,
-    memory: &Memory,
-    demand: &Want,
-    costs: Costs,
-) -> Want {
-    let (now, waiting) = (snapshot.now, snapshot.counts.waiting);
-    let ready = roster.slots(Standing::Ready);
-    let worth =
-        backlog::slots_worth_having(demand.amount, ready, memory.arrivals.rate(), costs).max(1);
-    let backlog_for = memory.activity.backlog_for(now);
-    if worth <= ready && backlog_for.min(memory.by_hand.since_growth(now)) > LASTING {
-        let reason = Reason::LastingBacklog {
-            waiting,
-            for_s: backlog_for.as_secs(),
-        };
+/// The slots to launch up to, for the tasks that are there now.
+fn for_backlog(estimates: &Estimates, demand: &Want) -> Want {
+    let Estimates {
+        waiting,
+        ref costs,
+        backlog_for,
+        since_growth,
+        ..
+    } = *estimates;
+    let ready = estimates.workers.slots(Health::Ready);
+    let tasks = demand.amount.saturating_sub(ready);
+    if waiting == 0 || tasks == 0 || estimates.figures.blocked > 0 && waiting == 1 {
         return Want {
-            amount: demand.amount.min(ready + ready.div_ceil(4)),
-            reason,
+            amount: if waiting == 0 { 0 } else { demand.amount },
+            reason: demand.reason.clone(),
         };
     }
-    if worth.div_ceil(costs.unit_slots) >= demand.amount.div_ceil(costs.unit_slots) {
+    let slots = costs.slots
+        * costs.workers_worth_adding(Backlog {
+            tasks,
+            ready,
+            age_s: (since_growth.as_secs_f64() - costs.boot_s).clamp(0.0, 3600.0),
+            steady: estimates.steady_slots.min(demand.amount as f64),
+        });
+    if slots >= tasks {
         return demand.clone();
     }
-    let (task_s, boot_s) = (costs.task_s.round() as u64, costs.boot_s as u64);
+    // However cheap waiting is, a backlog may not grow for ever.
+    let lasted = backlog_for.min(since_growth);
+    let waited_s = lasted.as_secs_f64() * tasks.min(costs.slots) as f64;
+    let has_cost = costs.waiting(waited_s).max(waited_s / costs.slots as f64);
+    if slots == 0 && lasted > LASTING && has_cost > costs.overhead() + costs.tail() {
+        let for_s = backlog_for.as_secs();
+        return Want {
+            amount: ready + tasks.min((ready as f64 * LASTING_GROWTH).ceil() as u64),
+            reason: Reason::LastingBacklog { waiting, for_s },
+        };
+    }
+    let (task_s, boot_s) = (estimates.figures.task_s, estimates.figures.boot_s);
     Want {
-        amount: worth,
+        amount: ready + slots,
         reason: Reason::ShortBacklog {
             waiting,
-            slots: worth.saturating_sub(ready),
+            slots,
             task_s,
             boot_s,
         },

@@ -27,7 +27,10 @@ struct Args {
     #[arg(long, value_delimiter = ',')]
     part: Vec<Part>,
 
-    #[command(flatten, next_help_heading = "Filters, for ratios and penstock")]
+    #[command(
+        flatten,
+        next_help_heading = "Filters, for best-peer, ratios and penstock"
+    )]
     filter: Filter,
 }
 
@@ -41,6 +44,8 @@ enum Part {
     Kinds,
     /// Every workload at other prices and boot times
     Others,
+    /// penstock's score over the best default peer's, for the filtered cases
+    BestPeer,
     /// The time and memory that a plan and a replay take
     Speed,
     /// penstock's score, its parts, and its ratio to each peer's, for the filtered cases
@@ -59,6 +64,7 @@ fn main() -> Result<()> {
             Part::Targets,
             Part::Kinds,
             Part::Others,
+            Part::BestPeer,
         ];
     }
     let sources = cases::sources(args.traces.as_deref())?;
@@ -69,6 +75,7 @@ fn main() -> Result<()> {
             Part::Targets => scores::targets(out, &sources)?,
             Part::Kinds => scores::kinds(out, &sources)?,
             Part::Others => scores::others(out, &sources)?,
+            Part::BestPeer => scores::best_peer(out, &args.filter.cases(&sources)?)?,
             Part::Speed => speed::all(out, &sources)?,
             Part::Ratios => scores::ratios(out, &args.filter.cases(&sources)?)?,
             Part::Penstock => scores::penstock(out, &args.filter.cases(&sources)?)?,

@@ -204,6 +204,28 @@ pub(crate) fn penstock(out: &mut impl Write, cases: &[Case]) -> Result<()> {
     table(out, &title, &[&CASE[..], &OWN].concat(), &rows)
 }
 
+pub(crate) fn best_peer(out: &mut impl Write, cases: &[Case]) -> Result<()> {
+    let contests = contests(cases, &[])?;
+    let row = |contests: &[Contest]| {
+        let ratios = || contests.iter().map(|contest| contest.ratios[BEST_DEFAULT]);
+        let each: Vec<_> = ratios().map(|ratio| format!("{ratio:.3}")).collect();
+        let killed = contests.iter().map(|contest| contest.run.summary.killed);
+        vec![
+            contests[0].case.source.name.clone(),
+            format!("{:.3}", geometric_mean(ratios())),
+            each.join(" "),
+            killed.sum::<u64>().to_string(),
+        ]
+    };
+    let by_workload = contests.chunk_by(|a, b| a.case.source.name == b.case.source.name);
+    table(
+        out,
+        "penstock's score over the best default peer's",
+        &["workload", "geometric mean", "each case", "killed"],
+        &by_workload.map(row).collect::<Vec<_>>(),
+    )
+}
+
 fn recorded(sources: &[Source]) -> impl Iterator<Item = &Source> {
     sources
         .iter()

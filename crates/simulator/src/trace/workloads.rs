@@ -27,7 +27,7 @@ impl Workload {
     };
 
     /// Every generated workload.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 15] = [
         Self::BUILT_IN,
         Self {
             name: "seconds",
@@ -83,6 +83,45 @@ impl Workload {
             about: "a day of tasks of about 20 minutes, with nearly 2,000 running at noon",
             fill: |g| g.batches(1, |at| 170.0 * daylight(at), 50, 1200.0),
         },
+        Self {
+            name: "nightly-build",
+            about: "three weeks of 75 tasks of about 28 minutes each night, late 3 nights in 10",
+            fill: |g| {
+                for day in 0..21 {
+                    let latest = if g.rng.u8(..10) < 7 { MINUTE } else { HOUR };
+                    let (late, count) = (g.rng.u32(..latest), g.rng.u32(70..=80));
+                    g.add(day * DAY + 3 * HOUR + late, count, 1680.0, 0.64);
+                }
+            },
+        },
+        Self {
+            name: "loose-nights",
+            about: "two weeks of three daily jobs, up to 1, 4 and 10 minutes late, that miss 1 day in 7",
+            fill: |g| {
+                g.daily(14, HOUR, MINUTE, 20, 600.0);
+                g.daily(14, 5 * HOUR, 4 * MINUTE, 45, 240.0);
+                g.daily(14, 22 * HOUR, 10 * MINUTE, 12, 1200.0);
+            },
+        },
+        Self {
+            name: "nights-and-days",
+            about: "two weeks of two nightly jobs up to 3 minutes late, and builds in office hours",
+            fill: |g| {
+                g.daily(14, 2 * HOUR, 3 * MINUTE, 60, 900.0);
+                g.daily(14, 6 * HOUR, 2 * MINUTE, 16, 300.0);
+                g.batches(14, |at| 0.05 + 0.6 * office_hours(at), 16, 600.0);
+            },
+        },
+        Self {
+            name: "sparse-long",
+            about: "two weeks of up to 4 tasks of minutes to hours, every 80 minutes at random",
+            fill: |g| g.spread_batches(14, |_| 0.75, 4, 1500.0, 1.3),
+        },
+        Self {
+            name: "cluster",
+            about: "a week of up to 12 tasks of seconds to hours, up to 6 times an hour by day",
+            fill: |g| g.spread_batches(7, |at| 6.0 * daylight(at), 12, 400.0, 1.6),
+        },
     ];
 
     /// The same seed gives the same trace.
@@ -104,12 +143,23 @@ struct Generator {
 impl Generator {
     /// Batches of 1 to `largest` tasks, at random times, `per_hour` of them on average.
     fn batches(&mut self, days: u32, per_hour: fn(Second) -> f64, largest: u32, median: f64) {
+        self.spread_batches(days, per_hour, largest, median, 0.6);
+    }
+
+    fn spread_batches(
+        &mut self,
+        days: u32,
+        per_hour: fn(Second) -> f64,
+        largest: u32,
+        median: f64,
+        spread: f64,
+    ) {
         let mut until_next = self.exponential();
         for at in 0..days * DAY {
             until_next -= per_hour(at) / f64::from(HOUR);
             while until_next < 0.0 {
                 let count = self.rng.u32(1..=largest);
-                self.add(at, count, median, 0.6);
+                self.add(at, count, median, spread);
                 until_next += self.exponential();
             }
         }
@@ -130,12 +180,23 @@ impl Generator {
         }
     }
 
+    /// One batch a day, up to `latest` after it is due, and none on one day in seven.
+    fn daily(&mut self, days: u32, due: Second, latest: Second, count: u32, median: f64) {
+        for day in 0..days {
+            let at = day * DAY + due + self.rng.u32(..latest);
+            if self.rng.u8(..7) > 0 {
+                self.add(at, count, median, 0.6);
+            }
+        }
+    }
+
     /// Adds tasks of log-normal length, and returns the longest.
     fn add(&mut self, arrival: Second, count: u32, median: f64, spread: f64) -> Second {
         let mut longest = 0;
         for _ in 0..count {
             let normal = (2.0 * self.exponential()).sqrt() * (TAU * self.rng.f64()).cos();
-            let duration = ((median * (spread * normal).exp()).round() as Second).max(1);
+            let duration =
+                ((median * (spread * normal).exp()).round() as Second).clamp(1, 12 * HOUR);
             longest = longest.max(duration);
             self.tasks.push(Task { arrival, duration });
         }

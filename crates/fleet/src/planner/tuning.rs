@@ -1,0 +1,71 @@
+//! The constants that steer a fleet's size. Time limits for failures stand beside the failures.
+
+use std::time::Duration;
+
+/// The time for which a worker is paid after it is told to leave: 20 s to seal, and 30 s to stop.
+pub(super) const LEAVING_S: f64 = 50.0;
+
+/// How much of the wait for a worker's last task is put down to its launch. Later tasks fill some
+/// of the slots that stand idle meanwhile.
+pub(super) const TAIL_SHARE: f64 = 0.7;
+
+/// A stock image boots and installs a worker in about this time. It is used until one is timed.
+pub(super) const ASSUMED_BOOT_S: f64 = 120.0;
+
+/// The boot time follows about this many launches, so that a new image shows within one burst.
+pub(super) const BOOTS_REMEMBERED: f64 = 5.0;
+
+/// Until tasks are seen to be short, they are taken to be long enough for a slot each.
+pub(super) const ASSUMED_TASK_S: f64 = 600.0;
+
+/// Task lengths follow about this many tasks: several bursts, since each ends with its longest.
+pub(super) const TASKS_REMEMBERED: f64 = 500.0;
+
+/// A stream is told from a burst by the median of this many minutes, so a burst may last three.
+pub(super) const STREAM_MINUTES: usize = 7;
+
+/// The usual load is a mean over about this time: longer than a burst, and shorter than a day.
+pub(super) const USUAL_LOAD_OVER_S: f64 = 7200.0;
+
+/// A backlog that has lasted this long with no launch is no longer trusted to end by itself.
+pub(super) const LASTING: Duration = Duration::from_mins(8);
+
+/// A lasting backlog adds this share of the fleet, since the estimates that would size it failed.
+pub(super) const LASTING_GROWTH: f64 = 0.25;
+
+/// The times for which unneeded slots may be held, in half minutes. They double, since costs
+/// change little between neighbours. The first is followed until another has done better.
+pub(super) const HOLDS: [u64; 8] = [2, 0, 5, 10, 20, 40, 80, 160];
+
+/// The numbers of slots that may be kept free. They double too.
+pub(super) const HEADROOMS: [u64; 8] = [0, 1, 2, 4, 8, 16, 32, 64];
+
+/// Each slot of headroom starts with this much idle time against it, because in hindsight any
+/// one burst would have repaid it.
+pub(super) const HEADROOM_HANDICAP_S: f64 = 1800.0;
+
+/// Backtests forget half of their costs in this time, so that one odd night does not decide.
+pub(super) const BACKTEST_HALF_LIFE_S: f64 = 172_800.0;
+
+/// The periods at which work may repeat, in hours. Anything that repeats within one of them, such
+/// as every 20 minutes, repeats with it too.
+pub(super) const PERIOD_HOURS: [u64; 4] = [1, 6, 24, 168];
+
+/// Each earlier period counts this much less than the next, so a job that moves is followed in
+/// about three turns, and one missed turn changes little.
+pub(super) const TURN_WEIGHT: f64 = 0.85;
+
+/// The weight of a future in which nothing comes, where the latest period has 1. It keeps one
+/// chance burst from being taken for a timetable.
+pub(super) const NOTHING_COMES_WEIGHT: f64 = 1.5;
+
+/// What an earlier period counts for if it differs from today in whether a worker has just been
+/// needed. If a burst has come early, for example, it is unlikely to come again.
+pub(super) const UNLIKE_WEIGHT: f64 = 0.3;
+
+/// The share of tasks that may miss a wait target. It is a little under the promised 5%, since the
+/// price rises only after tasks have been late.
+pub(super) const LATE_SHARE: f64 = 0.045;
+
+/// How fast a wait target moves the price: by a factor of two when 5% of a day's tasks are late.
+pub(super) const PRICE_GAIN: f64 = 14.0;

@@ -1,0 +1,231 @@
+//! Classes each instance by what it can do for the fleet.
+
+use crate::{
+    Change, Instance, Lifecycle, OrderKind, Reason, Report, Settings, Snapshot, Tasks, Time,
+    WorkerItem, WorkerState, Workers,
+};
+use std::collections::HashMap;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Health {
+    /// Takes work, or would as soon as it is reopened.
+    Ready,
+    /// Expected to take work soon.
+    Booting,
+    /// Has had its stop signal, and cannot be reopened until its tasks end.
+    Stopping,
+    /// Its agent is silent, or its worker is stuck or overdue.
+    Unresponsive,
+    /// Has a spot notice.
+    Reclaimed,
+    Sealed,
+    /// Terminating, in standby, or otherwise not counted by the group.
+    Uncounted,
+}
+
+#[derive(Debug)]
+pub(super) struct Worker<'a> {
+    pub(super) instance: &'a Instance,
+    pub(super) item: Option<&'a WorkerItem>,
+    pub(super) health: Health,
+    pub(super) order: OrderKind,
+    /// What it has lately reported.
+    pub(super) tasks: Option<Tasks>,
+    pub(super) slots: u32,
+    /// The slots that its tasks fill: as reported, or else a share of what the queue suggests.
+    pub(super) busy: u32,
+    /// Of those tasks, the ones that have started.
+    pub(super) started: u32,
+    /// Whether it has sat idle beside a backlog.
+    pub(super) passed_over: bool,
+    /// Why it should be replaced, if it has been unresponsive for long enough.
+    pub(super) dismissal: Option<Reason>,
+}
+
+impl Worker<'_> {
+    pub(super) fn is_capacity(&self) -> bool {
+        matches!(self.health, Health::Ready | Health::Booting)
+    }
+
+    pub(super) fn takes_work(&self) -> bool {
+        self.health == Health::Ready && self.order == OrderKind::Open
+    }
+
+    /// The messages that it has received and not deleted, whether or not they are due.
+    pub(super) fn held(&self) -> u32 {
+        self.tasks.map_or(self.busy, |tasks| tasks.held)
+    }
+
+    pub(super) fn not_due(&self) -> u32 {
+        self.tasks.map_or(0, |tasks| tasks.held - tasks.runnable())
+    }
+
+    /// The slots that it says are free, if it is open and has heard that it is.
+    pub(super) fn reported_free_slots(&self) -> u32 {
+        let has_heard = |item: &WorkerItem| {
+            item.order
+                .is_none_or(|order| item.report.is_some_and(|it| it.gate == Some(order.id)))
+        };
+        let counts = self.tasks.is_some() && self.takes_work() && self.item.is_some_and(has_heard);
+        u32::from(counts) * (self.slots - self.busy)
+    }
+
+    pub(super) fn told(&self, order: OrderKind) -> Change {
+        Change::Order {
+            instance: self.instance.id.clone(),
+            order,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct WorkerSet<'a> {
+    pub(super) now: Time,
+    pub(super) all: Vec<Worker<'a>>,
+    /// Items whose instance the group does not list.
+    pub(super) unlisted: Vec<&'a WorkerItem>,
+    /// The slots that one more unit of capacity brings.
+    pub(super) unit_slots: u32,
+    pub(super) reported_unit_slots: Option<u32>,
+}
+
+impl<'a> WorkerSet<'a> {
+    /// The workers as the snapshot alone shows them.
+    pub(super) fn of(
+        settings: &Settings,
+        snapshot: &'a Snapshot,
+        remembered_slots: Option<u32>,
+    ) -> Self {
+        let now = snapshot.now;
+        let mut items: HashMap<_, _> = snapshot
+            .items
+            .iter()
+            .map(|item| (&item.instance, item))
+            .collect();
+        let worker = |instance: &'a Instance| {
+            let item = items.remove(&instance.id);
+            let report = item
+                .and_then(|item| item.report)
+                .filter(|report| settings.workers == Workers::Agent && !report.is_stale(now));
+            let tasks = report.and_then(|report| report.tasks);
+            Worker {
+                instance,
+                item,
+                health: health(settings.workers, instance, item, report),
+                order: item.map_or(OrderKind::Open, |item| item.standing_order(now)),
+                tasks,
+                slots: tasks.map_or(0, |tasks| tasks.slots),
+                busy: 0,
+                started: 0,
+                passed_over: false,
+                dismissal: None,
+            }
+        };
+        let mut all: Vec<_> = snapshot.group.instances.iter().map(worker).collect();
+        let mut unlisted: Vec<_> = items.into_values().collect();
+        unlisted.sort_unstable_by_key(|item| &item.instance);
+
+        // With mixed weights this errs towards too few launches, which a later look makes up.
+        let per_unit = all
+            .iter()
+            .map(|worker| worker.slots.div_ceil(worker.instance.weight.max(1)));
+        let reported_unit_slots = per_unit.max().filter(|slots| *slots > 0);
+        let unit_slots = reported_unit_slots
+            .or(settings.slots)
+            .or(remembered_slots)
+            .unwrap_or(1);
+        for worker in &mut all {
+            if worker.slots == 0 {
+                worker.slots = unit_slots.saturating_mul(worker.instance.weight);
+            }
+            // What a worker holds beyond its slots is out of every other worker's reach.
+            if let Some(tasks) = worker.tasks {
+                worker.busy = tasks.runnable().min(worker.slots);
+                worker.started = tasks.started().min(worker.slots);
+            }
+        }
+        Self {
+            now,
+            all,
+            unlisted,
+            unit_slots,
+            reported_unit_slots,
+        }
+    }
+
+    /// The workers that the group counts towards its desired capacity.
+    pub(super) fn counted(&self) -> impl Iterator<Item = &Worker<'a>> {
+        self.all
+            .iter()
+            .filter(|worker| worker.health != Health::Uncounted)
+    }
+
+    pub(super) fn with(&self, health: Health) -> impl Iterator<Item = &Worker<'a>> {
+        self.all
+            .iter()
+            .filter(move |worker| worker.health == health)
+    }
+
+    pub(super) fn total(&self, count: impl Fn(&Worker<'a>) -> u32) -> u64 {
+        self.all.iter().map(|worker| u64::from(count(worker))).sum()
+    }
+
+    pub(super) fn slots(&self, health: Health) -> u64 {
+        self.with(health)
+            .map(|worker| u64::from(worker.slots))
+            .sum()
+    }
+
+    /// Shares these tasks out among the workers that don't report, filling one after another.
+    /// One that is stopping has a task besides.
+    pub(super) fn place(&mut self, mut tasks: u64) {
+        for worker in self.all.iter_mut().filter(|worker| worker.tasks.is_none()) {
+            if worker.health == Health::Ready {
+                worker.busy = tasks.min(worker.slots.into()) as u32;
+                tasks -= u64::from(worker.busy);
+            }
+            worker.busy += u32::from(worker.health == Health::Stopping);
+            worker.started = worker.busy;
+        }
+    }
+
+    /// Tasks that have left the queue and not reached a report yet.
+    ///
+    /// They are believed only while the fleet is filling, because a dead worker's messages also
+    /// stay in flight, for hours.
+    pub(super) fn just_started(&self, snapshot: &Snapshot) -> u64 {
+        let (counts, booting) = (snapshot.counts, self.slots(Health::Booting));
+        if counts.waiting == 0 && booting == 0 {
+            return 0;
+        }
+        let room = self.total(|it| u32::from(it.takes_work()) * it.slots.saturating_sub(it.busy));
+        let booted = if counts.waiting == 0 { booting } else { 0 };
+        counts
+            .in_flight
+            .saturating_sub(self.total(Worker::held))
+            .min(room + booted)
+    }
+}
+
+fn health(
+    workers: Workers,
+    instance: &Instance,
+    item: Option<&WorkerItem>,
+    fresh: Option<Report>,
+) -> Health {
+    match fresh {
+        _ if !instance.state.is_counted() => Health::Uncounted,
+        _ if item.is_some_and(|item| item.seal.is_some()) => Health::Sealed,
+        _ if workers == Workers::Plain && instance.state == Lifecycle::InService => Health::Ready,
+        _ if workers == Workers::Plain => Health::Booting,
+        Some(report) if report.spot_notice => Health::Reclaimed,
+        Some(report) => match report.state {
+            WorkerState::Running => Health::Ready,
+            WorkerState::Down | WorkerState::Starting => Health::Booting,
+            WorkerState::Stopping => Health::Stopping,
+            WorkerState::Stuck => Health::Unresponsive,
+        },
+        None if item.is_some_and(|item| item.report.is_some()) => Health::Unresponsive,
+        None => Health::Booting,
+    }
+}

@@ -1,0 +1,11 @@
+//! The planner, through `plan` alone.
+
+#![expect(clippy::unwrap_used, reason = "a test may panic in its helpers too")]
+
+mod demand;
+mod memory;
+mod properties;
+mod scene;
+mod stored_plans;
+mod timetables;
+mod wait_target;

@@ -1,0 +1,133 @@
+//! Stored memories: old ones, large ones and damaged ones.
+
+use crate::scene::*;
+use fleet::{Memory, Reason};
+use serde_json::{Value, json};
+
+const FIRST_RELEASE: &str = include_str!("../first-release-memory.json");
+const SAMPLE: &str = include_str!("../../../../docs/formats/memory.json");
+
+fn stored(memory: &Memory) -> Value {
+    serde_json::from_str(&serde_json::to_string(memory).unwrap()).unwrap()
+}
+
+/// Equal, but for fields that have been added since.
+fn keeps(now: &Value, then: &Value) -> bool {
+    match then {
+        Value::Object(fields) => fields.iter().all(|(name, value)| keeps(&now[name], value)),
+        Value::Array(values) => values
+            .iter()
+            .enumerate()
+            .all(|(n, value)| keeps(&now[n], value)),
+        _ => now == then,
+    }
+}
+
+#[test]
+fn stored_samples_open_whole() {
+    for sample in [FIRST_RELEASE, SAMPLE] {
+        let mut then: Value = serde_json::from_str(sample).unwrap();
+        // The first release's backtests, which are run again on the history.
+        then.as_object_mut()
+            .unwrap()
+            .retain(|part, _| part != "spares" && part != "timetable");
+        let now = stored(&serde_json::from_str(sample).unwrap());
+        assert!(keeps(&now, &then), "{now}");
+    }
+}
+
+#[test]
+fn the_largest_memory_fits_in_one_item() {
+    let mut scene = Scene::new(&[]);
+    // Eight days of demand that swings between none and the most that is recorded.
+    let history =
+        json!({"first": NEW_YEAR.unix() / 30 - 23_040, "peaks": "(:8{F98{".repeat(11_520)});
+    scene.memory = serde_json::from_value(json!({"history": history})).unwrap();
+    for n in 0..10_000 {
+        scene.add(None);
+        scene.snapshot.group.instances[n].id = format!("i-{n:017x}").as_str().into();
+    }
+    scene.set_queues(&[("jobs", 1_000_000, 0)]);
+    scene.look_after(10);
+    let json = serde_json::to_string(&scene.memory).unwrap();
+    assert!(
+        (200_000..350_000).contains(&json.len()),
+        "{} bytes",
+        json.len()
+    );
+    assert_eq!(serde_json::from_str::<Memory>(&json).unwrap(), scene.memory);
+}
+
+fn used_scene() -> Scene {
+    let mut scene = Scene::new(&[]);
+    scene.empty_receives = Some(6.0);
+    scene.add(holding(1, 2));
+    scene.add(None);
+    scene.set_queues(&[("jobs", 9, 1)]);
+    scene.look_for(90);
+    scene
+}
+
+#[test]
+fn a_damaged_part_is_named_and_forgotten_alone() {
+    let sound = stored(&used_scene().memory);
+    for (pointer, value, name) in [
+        ("/slots", json!(0), "slots"),
+        ("/boots/mean_s", json!(1e300), "boots"),
+        ("/task_length/busy_s", json!(-600.0), "task_length"),
+        ("/polling", json!("none"), "polling"),
+    ] {
+        let (mut damaged, mut scene) = (sound.clone(), used_scene());
+        *damaged.pointer_mut(pointer).unwrap() = value;
+        scene.memory = serde_json::from_value(damaged).unwrap();
+        assert_eq!(stored(&scene.memory)["history"], sound["history"]);
+        let named = Reason::MemoryDamaged { part: name.into() };
+        assert!(scene.look_after(10).notes.contains(&named), "{pointer}");
+        assert!(!scene.look_after(10).notes.contains(&named));
+    }
+}
+
+/// A pointer to each number. Of an array, the first element stands for all.
+fn numbers(value: &Value, path: &str) -> Vec<String> {
+    match value {
+        Value::Object(fields) => fields
+            .iter()
+            .flat_map(|(name, it)| numbers(it, &format!("{path}/{name}")))
+            .collect(),
+        Value::Array(values) => values
+            .iter()
+            .take(1)
+            .flat_map(|it| numbers(it, &format!("{path}/0")))
+            .collect(),
+        Value::Number(_) | Value::Null => vec![path.to_owned()],
+        _ => Vec::new(),
+    }
+}
+
+#[test]
+fn no_number_in_a_memory_panics_or_stops_a_start_from_zero() {
+    let used = used_scene();
+    let sound = stored(&used.memory);
+    let values = [
+        json!(0),
+        json!(-1),
+        json!(4_000_000_000u64),
+        json!(u64::MAX),
+        json!(1e14),
+        json!(1e300),
+    ];
+    for pointer in numbers(&sound, "")
+        .iter()
+        .filter(|it| !it.starts_with("/journal"))
+    {
+        for value in &values {
+            let (mut damaged, mut scene) = (sound.clone(), Scene::new(&[]));
+            *damaged.pointer_mut(pointer).unwrap() = value.clone();
+            scene.memory = serde_json::from_value(damaged).unwrap();
+            scene.snapshot.now = used.snapshot.now;
+            scene.set_queues(&[("jobs", 1, 0)]);
+            let plan = scene.look_for(40);
+            assert!(resized_to(&plan) >= Some(1), "{pointer} = {value}: {plan}");
+        }
+    }
+}
