@@ -27,7 +27,12 @@ impl EarlyReturn {
     }
 
     pub(super) async fn hand_back(&self, settled: &[Settled], time_limit: Duration) {
-        let is_early = |settled: &&Settled| matches!(&settled.outcome, Outcome::Failed(why) if why.is_permanent() || why.kind() == FailureKind::Conflict);
+        let is_early = |settled: &&Settled| match &settled.outcome {
+            Outcome::Done => false,
+            Outcome::Failed(why) => why.is_permanent() || why.kind() == FailureKind::Conflict,
+            // While the rest of a FIFO group is hidden, its failed head cannot return either.
+            Outcome::Released => true,
+        };
         let early: Vec<_> = settled.iter().filter(is_early).cloned().collect();
         if early.is_empty() {
             return;
