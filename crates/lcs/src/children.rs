@@ -4,6 +4,9 @@ use std::fs;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use procfs_core::FromRead;
+use procfs_core::process::{Stat, Status};
+
 use crate::lock;
 
 /// The kernel counts in ticks of 10 ms, so reading more often would only cost time.
@@ -38,7 +41,7 @@ impl WatchedChild {
 
     /// The memory that it holds now.
     pub fn resident_bytes(&self) -> u64 {
-        memory(vec![self.0], "VmRSS:")
+        memory(vec![self.0], |status| status.vmrss)
     }
 }
 
@@ -69,15 +72,11 @@ pub(crate) fn cpu() -> Duration {
 /// The sum of the most memory that each watched child has held.
 pub(crate) fn peak_bytes() -> u64 {
     let ids = lock(&WATCHED).ids.clone();
-    memory(ids, "VmHWM:")
+    memory(ids, |status| status.vmhwm)
 }
 
-fn memory(ids: Vec<u32>, field: &str) -> u64 {
-    let kibibytes = |id| {
-        let status = read(id, "status");
-        let value = status.lines().find_map(|line| line.strip_prefix(field))?;
-        value.trim_end_matches("kB").trim().parse::<u64>().ok()
-    };
+fn memory(ids: Vec<u32>, field: fn(Status) -> Option<u64>) -> u64 {
+    let kibibytes = |id| field(Status::from_read(read(id, "status").as_bytes()).ok()?);
     let family = with_descendants(ids).into_iter();
     family.filter_map(kibibytes).sum::<u64>() << 10
 }
@@ -98,42 +97,24 @@ fn read(id: u32, file: &str) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Default)]
 struct Ticks {
     own: u64,
     ended_children: u64,
 }
 
 fn ticks(id: u32) -> Ticks {
-    parse_ticks(&read(id, "stat"))
+    let stat = Stat::from_read(read(id, "stat").as_bytes());
+    stat.map_or(Ticks::default(), |stat| Ticks {
+        own: stat.utime + stat.stime,
+        ended_children: (stat.cutime + stat.cstime).unsigned_abs(),
+    })
 }
 
-/// The command's name comes before the four times, and may hold spaces and brackets.
-fn parse_ticks(stat: &str) -> Ticks {
-    let after_name = stat.rsplit(')').next().unwrap_or_default();
-    let mut fields = after_name.split_whitespace().skip(11);
-    let mut user_and_system = || {
-        let pair = fields.by_ref().take(2);
-        pair.filter_map(|field| field.parse::<u64>().ok()).sum()
-    };
-    Ticks {
-        own: user_and_system(),
-        ended_children: user_and_system(),
-    }
-}
-
-#[cfg(test)]
+#[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
 
-    #[test]
-    fn ticks_are_found_after_an_awkward_name() {
-        let stat = "7 (a) b (c) S 1 7 7 0 -1 4194304 90 0 0 0 11 22 300 40 20 0 1 0";
-        let ticks = parse_ticks(stat);
-        assert_eq!((ticks.own, ticks.ended_children), (33, 340));
-    }
-
-    #[cfg(target_os = "linux")]
     #[test]
     fn a_child_counts_while_it_lives_and_not_again_when_it_ends() {
         let mut command = std::process::Command::new("sh");

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
+use procfs_core::{FromRead, Meminfo, ProcessCGroups};
 use rustix::time::{ClockId, clock_gettime};
 
 const LAMBDA_MB_PER_CORE: u64 = 1769;
@@ -36,22 +37,19 @@ fn lambda_megabytes() -> Option<u64> {
 }
 
 fn installed_memory() -> Option<u64> {
-    let text = fs::read_to_string("/proc/meminfo").ok()?;
-    let total = text
-        .lines()
-        .find_map(|line| line.strip_prefix("MemTotal:"))?;
-    Some(total.trim_end_matches("kB").trim().parse::<u64>().ok()? << 10)
+    Some(Meminfo::from_file("/proc/meminfo").ok()?.mem_total)
 }
 
 /// The tightest limit on this process's cgroup or one above it, in either cgroup version.
 fn cgroup_memory() -> Option<u64> {
-    let groups = fs::read_to_string("/proc/self/cgroup").ok()?;
-    let limits = groups.lines().filter_map(|line| {
-        let (root, file, group) = match line.split_once(':')?.1.split_once(":/")? {
-            ("", group) => ("/sys/fs/cgroup", "memory.max", group),
-            ("memory", group) => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", group),
+    let groups = ProcessCGroups::from_file("/proc/self/cgroup").ok()?;
+    let limits = groups.0.iter().filter_map(|cgroup| {
+        let (root, file) = match &cgroup.controllers[..] {
+            [] => ("/sys/fs/cgroup", "memory.max"),
+            [name] if name == "memory" => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes"),
             _ => return None,
         };
+        let group = cgroup.pathname.trim_start_matches('/');
         let limit = |group| fs::read_to_string(Path::new(root).join(group).join(file)).ok();
         let limits = Path::new(group).ancestors().filter_map(limit);
         limits.filter_map(|text| text.trim().parse().ok()).min()
@@ -68,4 +66,12 @@ pub(crate) fn thread_cpu() -> Duration {
 pub(crate) fn process_cpu() -> Duration {
     let own = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default();
     own + crate::children::cpu()
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    #[test]
+    fn the_installed_memory_is_found_and_is_in_bytes() {
+        assert!(super::installed_memory().unwrap() > 128 << 20);
+    }
 }
