@@ -86,7 +86,7 @@ pub(super) struct Common {
     pub(super) relative_to: Option<Location>,
     /// Call each output its input's name followed by this, such as .txt [default: .parquet for the
     /// parquet stage, else nothing]
-    #[arg(long, value_name = "TEXT", value_parser = FileSettings::parse_suffix)]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = FileSettings::parse_suffix)]
     suffix: Option<String>,
     /// Acknowledge a message whose object has been deleted, rather than fail it
     #[arg(long)]

@@ -40,6 +40,11 @@ pub(super) async fn run(
     super::signals::stop_on_signals(&handle)?;
     let figures = engine.run(listing).await;
     bar.finish_and_clear();
+    if figures.saved + figures.skipped + figures.failed == 0 && !handle.is_stopped() {
+        tracing::warn!(
+            "nothing lies below {from}: --from names a folder or a prefix, and --include chooses files in it"
+        );
+    }
 
     let reports = std::mem::take(&mut *reports.lock().unwrap_or_else(PoisonError::into_inner));
     let summary = Summary::new(figures, reports, handle.is_stopped());

@@ -47,6 +47,7 @@ impl Tally {
         self.count(result, notes);
         let (message_id, item) = (message.id(), label.unwrap_or(message.id()));
         for warning in &notes.warnings {
+            let message_id = Some(message_id).filter(|&id| id != item);
             tracing::warn!(message_id, item, "{warning}");
         }
         if let Some(observer) = &self.observer {

@@ -4,7 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 /// A shell pattern whose `*` matches slashes too. It is tried on the whole name, and on what follows
-/// each slash. A leading `/` ties it to the start, and a trailing `/` means all below that folder.
+/// each slash. A leading `/` ties it to the start, and a trailing `/` means all below that folder,
+/// as does a folder's plain name.
 #[derive(Clone, Debug)]
 pub struct Pattern {
     written: String,
@@ -14,9 +15,16 @@ pub struct Pattern {
 
 impl Pattern {
     pub(super) fn matches(&self, name: &str) -> bool {
+        // With a wildcard, `*.csv` would take `_SUCCESS` from a folder that Spark called `a.csv`.
+        let may_be_folder = !self.written.contains(['*', '?', '[']);
+        let is_below = |end: &str| {
+            end.strip_prefix(self.glob.as_str())
+                .is_some_and(|rest| rest.starts_with('/'))
+        };
+        let matches = |end: &str| self.glob.matches(end) || may_be_folder && is_below(end);
         let after_slashes = name.match_indices('/').map(|(at, _)| &name[at + 1..]);
         let mut ends = after_slashes.take_while(|_| !self.is_anchored);
-        self.glob.matches(name) || ends.any(|end| self.glob.matches(end))
+        matches(name) || ends.any(matches)
     }
 }
 
@@ -64,6 +72,8 @@ mod tests {
             ("_SUCCESS", "day=1/_SUCCESS", "not_SUCCESS"),
             ("clicks-*", "2026/01/clicks-1-0a1b", "old-clicks-1"),
             ("_temporary/", "a/_temporary/0/b.csv", "a/_temporary"),
+            ("_temporary", "a/_temporary/0/b.csv", "_temporary2/a"),
+            ("*.csv", "a.csv/part-0.csv", "a.csv/_SUCCESS"),
             ("**/data/*.gz", "data/a.gz", "metadata/a.gz"),
             ("/2026/*", "2026/a/b", "old/2026/a"),
             ("./a?[0-9]", "ab1", "x/ab1"),

@@ -62,7 +62,7 @@ impl FileSettings {
 
     /// Checks that `text` can end a file's name.
     pub fn parse_suffix(text: &str) -> Result<String, String> {
-        if text.contains(|c: char| c == '/' || c.is_control()) {
+        if text.starts_with("--") || text.contains(|c: char| c == '/' || c.is_control()) {
             return Err(
                 "expected the end of a file's name, such as .txt, with no slash".to_owned(),
             );

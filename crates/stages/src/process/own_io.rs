@@ -200,7 +200,11 @@ impl Stage for OwnSave {
         context: &Context,
     ) -> Result<(), Failure> {
         self.storage.confirm(&origin, context).await?;
-        save(&self.processes, &item.1, data, context).await?;
+        let body = Body {
+            name: self.settings.choose(origin.object())?.to_owned(),
+            text: item.1.text.clone(),
+        };
+        save(&self.processes, &body, data, context).await?;
         self.storage.confirm(&origin, context).await
     }
 }
