@@ -53,7 +53,7 @@ function showWaits() {
 
 view.onShow = () => {
   showWaits();
-  byId("policies").hidden = policies.length < 2;
+  if (policies.length < 2) byId("policies").style.display = "none";
   byId("reasons-title").textContent = "What penstock decided, and why";
 };
 showResults();

@@ -287,7 +287,10 @@ impl LiveSummary {
                  queue's counts, as the workers do not report their waits."
             )
         } else {
-            format!("95% of {} tasks started within {p95}{target}.", self.tasks)
+            format!(
+                "95% of tasks started within {p95}{target} ({} in all).",
+                self.tasks
+            )
         }
     }
 
@@ -364,7 +367,7 @@ mod tests {
             [
                 "Over the 10h recorded, etl paid for 50 worker-hours ($25.00).",
                 "A fixed fleet of 3, sized for the peak, would have paid for 30 worker-hours ($15.00).",
-                "95% of 60 tasks started within 1m 38s, and 90% within the target of 1m.",
+                "95% of tasks started within 1m 38s, and 90% within the target of 1m (60 in all).",
             ]
         );
     }

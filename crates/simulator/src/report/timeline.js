@@ -8,10 +8,10 @@ const page = JSON.parse(byId("data").textContent);
 // Times are seconds from the page's start. If it gives that as Unix time, they are shown as dates.
 const began = page.began ?? 0;
 
-const policies = page.policies.map(({ summary, timeline, curve }) => {
+const policies = page.policies.map(({ summary, name = summary.policy, timeline, curve }) => {
   const samples = timeline.stretches.flatMap(([steps, running, waiting, workers]) =>
     Array(steps).fill({ running, waiting, workers }));
-  return { name: summary.policy, summary, curve, samples, ...timeline };
+  return { name, summary, curve, samples, ...timeline };
 });
 const end = Math.max(...policies.map((policy) => policy.samples.length * policy.step));
 const view = { policy: policies[0], from: 0, to: end, reasons: REASONS_AT_ONCE };
