@@ -87,6 +87,12 @@ fn mend(error: &SettingsError, group: &mut Group) -> Finding {
             };
             finding.by(Remedy::DeleteTag(key.clone()))
         }
+        SettingsError::TargetAndPrice => {
+            let price = "penstock:wait-price";
+            group.tags.remove(price);
+            fault("bad-tag", "To keep the target, delete the price")
+                .by(Remedy::DeleteTag(price.into()))
+        }
         SettingsError::ReuseOnScaleIn => {
             group.reuses_instances = false;
             fault(
