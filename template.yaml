@@ -20,6 +20,7 @@ Metadata:
           - ExistingOutputBucket
           - OutputPrefix
           - RelativeToInputPrefix
+          - TableDepth
           - BucketKey
           - StageMemory
           - StageDisk
@@ -129,6 +130,14 @@ Parameters:
     Type: String
     Default: "false"
     AllowedValues: ["false", "true"]
+  TableDepth:
+    Description: >-
+      0 makes OutputPrefix one table, whose files all have the same columns. 1 makes a table of each
+      folder in InputPrefix, 2 of each folder in those, and so on. Empty converts each file alone.
+    Type: String
+    Default: ""
+    AllowedPattern: ^[0-9]?$
+    ConstraintDescription: must be empty, 0 for one table, or how many folders name a table
   BucketKey:
     Description: The ARN of the KMS key that encrypts your own buckets, if you manage one.
     Type: String
@@ -294,7 +303,9 @@ Conditions:
   HasStage: !Not [!Equals [!Ref Parts, scaler]]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopic, ""]]
   HasInputPrefix: !Not [!Equals [!Ref InputPrefix, ""]]
-  IsRelativeToInputPrefix: !Equals [!Ref RelativeToInputPrefix, "true"]
+  HasTables: !And [!Condition HasStage, !Not [!Equals [!Ref TableDepth, ""]]]
+  # A table would hold a file's rows twice if a backfill called it by another name.
+  IsRelativeToInputPrefix: !Or [!Condition HasTables, !Equals [!Ref RelativeToInputPrefix, "true"]]
   HasBucketKey: !Not [!Equals [!Ref BucketKey, ""]]
   MakesInputBucket: !And [!Condition HasStage, !Equals [!Ref ExistingInputBucket, ""]]
   WatchesExistingBucket: !And [!Condition HasStage, !Not [!Equals [!Ref ExistingInputBucket, ""]]]
@@ -668,6 +679,7 @@ Resources:
           PENSTOCK_QUEUE_URL: !Ref StageQueue
           PENSTOCK_INCLUDE: !Ref IncludePatterns
           PENSTOCK_EXCLUDE: !Ref ExcludePatterns
+          PENSTOCK_TABLE_DEPTH: !Ref TableDepth
           PENSTOCK_SKIP_MISSING: !Ref SkipMissing
           PENSTOCK_RELATIVE_TO: !If
             - IsRelativeToInputPrefix
@@ -750,6 +762,34 @@ Resources:
                 Resource: !Sub
                   - arn:${AWS::Partition}:s3:::${Bucket}/${OutputPrefix}*.parquet
                   - Bucket: !If [MakesOutputBucket, !Ref OutputBucket, !Ref ExistingOutputBucket]
+              - !If
+                - HasTables
+                - Sid: ReadTables # A conditional write needs this too.
+                  Effect: Allow
+                  Action: [s3:GetObject]
+                  Resource: !Sub
+                    - arn:${AWS::Partition}:s3:::${Bucket}/${OutputPrefix}*.parquet
+                    - Bucket: !If [MakesOutputBucket, !Ref OutputBucket, !Ref ExistingOutputBucket]
+                - !Ref AWS::NoValue
+              - !If
+                - HasTables
+                - Sid: FindTables
+                  Effect: Allow
+                  Action: [s3:ListBucket]
+                  Resource: !If
+                    - MakesOutputBucket
+                    - !GetAtt OutputBucket.Arn
+                    - !Sub arn:${AWS::Partition}:s3:::${ExistingOutputBucket}
+                - !Ref AWS::NoValue
+              - !If
+                - HasTables
+                - Sid: DropRecordsOfHeldFiles
+                  Effect: Allow
+                  Action: [s3:DeleteObject]
+                  Resource: !Sub
+                    - arn:${AWS::Partition}:s3:::${Bucket}/${OutputPrefix}*_penstock/held/*
+                    - Bucket: !If [MakesOutputBucket, !Ref OutputBucket, !Ref ExistingOutputBucket]
+                - !Ref AWS::NoValue
               - !If
                 - HasBucketKey
                 - Sid: UseTheBucketsKey
@@ -913,6 +953,26 @@ Resources:
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], []]
       OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], []]
 
+  FilesHeldAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasTables
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-files-held
+      AlarmDescription: A file needs a wider table, and is held outside it. Run `penstock table status`.
+      Namespace: penstock
+      MetricName: FilesHeld
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      # Holding is one event, so the alarm stays up for a day after it.
+      Period: 300
+      EvaluationPeriods: 288
+      DatapointsToAlarm: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopic], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopic], []]
+
   Dashboard:
     Type: AWS::CloudWatch::Dashboard
     Properties:
@@ -980,6 +1040,15 @@ Resources:
                 {"type": "log", "width": 24, "height": 6, "properties": {
                   "title": "Warnings from the stage", "region": "${AWS::Region}", "view": "table",
                   "query": "SOURCE '${StageRunnerLogs}' | fields @timestamp, @message | filter @message like /WARN|ERROR/ | sort @timestamp desc | limit 20"}}
+            - ""
+          - !If
+            - HasTables
+            - !Sub |
+                ,{"type": "alarm", "width": 8, "height": 6, "properties": {"title": "Tables", "alarms": [
+                  "${FilesHeldAlarm.Arn}"]}},
+                {"type": "metric", "width": 16, "height": 6, "properties": {
+                  "title": "Files held outside their tables", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
+                  ["penstock", "FilesHeld", "Stack", "${AWS::StackName}"]]}}
             - ""
           - "]}"
 

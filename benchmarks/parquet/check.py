@@ -1,6 +1,7 @@
 """Fails unless penstock's output holds the same rows that DuckDB reads from the input.
 
-Every file must have an output. The values of the first and the last are compared.
+Every file must have an output. The values of the first and the last are compared. The files
+of a table must also have one schema.
 """
 
 import sys
@@ -32,8 +33,15 @@ def digest(table: str, path: Path) -> object:
 def main(source: Path, target: Path) -> None:
     duckdb.execute("SET enable_progress_bar = false")
     outputs = {file: target / f"{file.name}.parquet" for file in source.iterdir()}
-    if set(outputs.values()) != set(target.iterdir()):
+    if set(outputs.values()) != set(target.glob("*.parquet")):
         sys.exit(f"{target} does not hold one output for each file of {source}")
+    if (target / "_penstock").exists():
+        types = "SELECT DISTINCT type FROM parquet_schema(?) WHERE name = 'quantity'"
+        found = duckdb.execute(types, [f"{target}/**/*.parquet"]).fetchall()
+        if found == [("BYTE_ARRAY",)]:
+            COLUMNS["quantity"] = "VARCHAR"
+        elif found != [("DOUBLE",)]:
+            sys.exit(f"the files of {target} have not all been widened: {found}")
     for file in {min(outputs), max(outputs)}:
         read = "read_json" if ".jsonl" in file.suffixes else "read_csv"
         expected = digest(f"{read}(?, columns = {COLUMNS})", file)

@@ -78,6 +78,16 @@ def write_late(folder: Path, files: int) -> None:
         (folder / f"{number:03}.csv").write_text(orders(number).write_csv() + last, "utf-8")
 
 
+def write_table(folder: Path, files: int, quantity: str) -> None:
+    """One more row, in the file that the folder lists last, has a quantity that is no integer."""
+    write_small(folder, "csv", files)
+    *_, last = folder.iterdir()
+    row = f"0,2026-01-01T00:00:00Z,1,x,US,paid,{quantity},1.0,0.5,false,2026-01-01,x\n"
+    widened = folder.with_name(last.name)
+    widened.write_bytes(last.read_bytes() + row.encode())
+    widened.replace(last)
+
+
 def write_large(folder: Path) -> None:
     tables = (orders(number).write_csv(include_header=False) for number in range(DISTINCT_TABLES))
     with (folder / "orders.csv").open("wb") as file:
@@ -97,6 +107,8 @@ def main(case: str, folder: Path, files: int) -> None:
         write_large(partial)
     elif case == "late":
         write_late(partial, files)
+    elif case.startswith("table"):
+        write_table(partial, files, "many" if case == "table-text" else "1.5")
     else:
         write_small(partial, case, files)
     partial.rename(folder)

@@ -10,14 +10,15 @@ import statistics
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 CORES = len(os.sched_getaffinity(0))
-CASES = ["csv", "jsonl", "csv.gz", "jsonl.gz", "late", "large"]
+CASES = ["csv", "jsonl", "csv.gz", "jsonl.gz", "late", "large", "table", "table-text"]
 DEFAULT_PEERS = ["polars", "pyarrow", "duckdb"]
 WHOLE_FILE_PEERS = ["polars-whole", "duckdb-whole"]
+TABLE_PEERS = ["polars-retry", "polars-whole", "pyarrow", "duckdb-whole"]
 TRIAL_FILES = 3 * CORES
 ROUNDS = 3
 
@@ -59,6 +60,7 @@ def script(name: str, *arguments: object) -> list[str]:
 class Bench:
     penstock: Path
     folder: Path
+    makes_table: bool = False
 
     def output(self, tool: Tool) -> Path:
         return self.folder / "output" / tool.name
@@ -69,7 +71,9 @@ class Bench:
         os.sync()
         if tool.name == "penstock":
             arguments = ["run", "parquet", "--from", str(source), "--to", str(target)]
-            command = [str(self.penstock), *arguments]
+            command = [str(self.penstock), *arguments, *(["--table"] if self.makes_table else [])]
+        elif self.makes_table:
+            command = script("table_peers.py", tool.name, tool.threads, source, target)
         else:
             command = script("peers.py", tool.name, tool.threads, tool.mode, source, target)
         start = time.perf_counter()
@@ -93,7 +97,11 @@ class Bench:
 
     def at_its_best(self, peer: str, source: Path) -> Tool:
         """Tries a peer with one thread and with all, and Polars with each of its engines."""
-        modes = ["eager", "streaming"] if peer.startswith("polars") else ["eager"]
+        modes = (
+            ["eager", "streaming"]
+            if peer.startswith("polars") and not self.makes_table
+            else ["eager"]
+        )
         tools = [Tool(peer, threads, mode) for threads in {1, CORES} for mode in modes]
         trial = self.first_files(source, TRIAL_FILES)
         return min(tools, key=lambda tool: self.measure(tool, trial).seconds)
@@ -122,6 +130,8 @@ class Bench:
         if case == "large":
             peers = (Tool(peer, CORES, "streaming") for peer in DEFAULT_PEERS + WHOLE_FILE_PEERS)
             return {tool: self.measure(tool, source) for tool in (Tool("penstock"), *peers)}
+        if case.startswith("table"):
+            return replace(self, makes_table=True).many_files(source, TABLE_PEERS)
         if case == "late":
             # Only inference from the whole file is sure to see the last row.
             return self.many_files(source, WHOLE_FILE_PEERS)

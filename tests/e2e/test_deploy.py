@@ -186,6 +186,33 @@ def test_the_stage_deploys_alone_on_one_existing_bucket(account):
     assert [body["detail"]["object"]["key"] for body in bodies] == ["raw/c.csv"]
 
 
+def test_one_stack_keeps_a_table_for_each_prefix(account):
+    stack = account.deploy("tables", Parts="stage", InputPrefix="raw/", TableDepth="1")
+    s3, source, target = (
+        account.client("s3"),
+        *(stack.outputs[f"{end}putBucket"] for end in ["In", "Out"]),
+    )
+    s3.put_object(Bucket=source, Key="raw/orders/1.csv", Body=b"price\n2.5\n")
+    s3.put_object(Bucket=source, Key="raw/clicks/1.csv", Body=b"page\na\n")
+    assert await_rows(account, target, "orders/1.csv.parquet") == [{"price": 2.5}]
+    assert await_rows(account, target, "clicks/1.csv.parquet") == [{"page": "a"}]
+
+    s3.put_object(Bucket=source, Key="raw/orders/2.csv", Body=b"price\n2\n")
+    s3.put_object(Bucket=source, Key="raw/orders/3.csv", Body=b"price\nfree\n")
+    assert repr(await_rows(account, target, "orders/2.csv.parquet")) == "[{'price': 2.0}]"
+    [record] = eventually(
+        "a held file", lambda: [key for key in keys(account, target) if "/held/" in key]
+    )
+    eventually("an empty queue", lambda: messages(account, stack.outputs["StageQueue"]) == 0)
+    assert "orders/3.csv.parquet" not in keys(account, target)
+    assert stack.alarms()["files-held"]["AlarmArn"] in json.dumps(stack.widgets())
+
+    role = account.client_as(stack.resources["StageRunnerRole"], "s3")
+    role.delete_object(Bucket=target, Key=record)
+    with denied():
+        role.delete_object(Bucket=target, Key="orders/1.csv.parquet")
+
+
 def test_output_into_the_input_folder_is_refused(account):
     result = account.sam_deploy(
         "loop",

@@ -12,6 +12,7 @@ mod run;
 mod schema;
 mod simulate;
 mod status;
+mod table;
 mod worker_folder;
 
 use std::io::{self, IsTerminal, Write};
@@ -45,6 +46,7 @@ enum Command {
     Simulate(simulate::Args),
     Run(run::Args),
     Schema(Box<schema::Args>),
+    Table(table::Args),
     Agent(agent::Args),
     Status(status::Args),
     Report(report::Args),
@@ -63,6 +65,7 @@ impl Command {
             Self::Simulate(args) => simulate::run(args),
             Self::Run(args) => run::run(args),
             Self::Schema(args) => schema::run(*args),
+            Self::Table(args) => table::run(args),
             Self::Agent(args) => agent::run(args),
             Self::Status(args) => status::run(args),
             Self::Report(args) => report::run(args),

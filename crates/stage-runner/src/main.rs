@@ -2,7 +2,8 @@
 
 mod settings;
 
-use penstock_lcs::{Config, Engine, Lambda, Stage};
+use penstock_lcs::{Config, Engine, Lambda, Stage, Storage};
+use stages::table::ToTable;
 use stages::{Drill, FileStage, Transform};
 use tracing_subscriber::EnvFilter;
 
@@ -27,6 +28,18 @@ async fn main() -> anyhow::Result<()> {
     let settings = Settings::read(|name| std::env::var(name).ok())?;
     match &settings.stage {
         Choice::Parquet(parquet) => serve_files(parquet.as_ref().clone(), &settings).await,
+        Choice::Tables(parquet, depth) => match settings.output.clone() {
+            Some(to) => {
+                let stage = ToTable::new(
+                    *parquet.clone(),
+                    to,
+                    settings.files.clone(),
+                    Storage::default(),
+                );
+                serve(stage.depth(*depth), &settings).await
+            }
+            None => serve(settings::NoOutput, &settings).await,
+        },
         Choice::Exec(exec) => serve_files(exec.clone(), &settings).await,
         Choice::Drill => serve(Drill, &settings).await,
     }

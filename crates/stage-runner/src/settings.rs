@@ -19,6 +19,8 @@ pub(crate) struct Settings {
 #[derive(Debug)]
 pub(crate) enum Choice {
     Parquet(Box<ToParquet>),
+    /// The settings, and how many folders name a table.
+    Tables(Box<parquet::Settings>, usize),
     Exec(Exec),
     Drill,
 }
@@ -30,7 +32,16 @@ impl Settings {
             "parquet" => {
                 let settings =
                     parquet::Settings::from_lookup(|setting| variable(setting.variable))?;
-                Choice::Parquet(Box::new(ToParquet::new(settings)))
+                match variable("PENSTOCK_TABLE_DEPTH")
+                    .map(|depth| depth.parse())
+                    .transpose()
+                {
+                    Ok(None) => Choice::Parquet(Box::new(ToParquet::new(settings))),
+                    Ok(Some(depth)) => Choice::Tables(Box::new(settings), depth),
+                    Err(_) => bail!(
+                        "PENSTOCK_TABLE_DEPTH must be a number of folders, or 0 for one table"
+                    ),
+                }
             }
             "exec" => Choice::Exec(exec(
                 &variable("PENSTOCK_EXEC_COMMAND").unwrap_or_default(),
@@ -132,6 +143,7 @@ mod tests {
             ("PENSTOCK_INCLUDE", "*.{csv,tsv}", "PENSTOCK_INCLUDE"),
             ("PENSTOCK_RELATIVE_TO", "raw/", "PENSTOCK_RELATIVE_TO"),
             ("PENSTOCK_SKIP_MISSING", "maybe", "PENSTOCK_SKIP_MISSING"),
+            ("PENSTOCK_TABLE_DEPTH", "true", "PENSTOCK_TABLE_DEPTH"),
             ("PENSTOCK_PARQUET_DATE_ORDER", "sideways", "date-order"),
         ] {
             let error = read(&[(name, value)]).unwrap_err().to_string();

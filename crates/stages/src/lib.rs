@@ -1,11 +1,13 @@
 //! The built-in stages. `parquet` and `exec` each turn one object into another.
 
+mod drift;
 mod drill;
 mod exec;
 mod file_stage;
 pub mod parquet;
 pub mod process;
 mod process_group;
+pub mod table;
 mod to_parquet;
 
 pub use drill::Drill;

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use penstock_lcs::{Blob, Context, Failure};
+use penstock_lcs::{Blob, Context, Failure, Spool};
 
 use crate::Transform;
-use crate::parquet::{self, Settings};
+use crate::drift::Drift;
+use crate::parquet::{self, Converted, Settings};
 
 const EXTENSION: &str = ".parquet";
 
@@ -15,6 +16,7 @@ const EXTENSION: &str = ".parquet";
 pub struct ToParquet {
     settings: Settings,
     rows: Arc<AtomicU64>,
+    drift: Arc<Drift>,
 }
 
 impl ToParquet {
@@ -22,7 +24,7 @@ impl ToParquet {
     pub fn new(settings: Settings) -> Self {
         Self {
             settings,
-            rows: Arc::default(),
+            ..Self::default()
         }
     }
 
@@ -40,25 +42,40 @@ impl Transform for ToParquet {
         }
         if !parquet::accepts(name, &self.settings) {
             return Err(Failure::skip_with_warning(
-                "not named as CSV, TSV or JSON Lines",
+                "not named as CSV, TSV or JSON; set format to convert it, or exclude it",
             ));
         }
         Ok(format!("{name}{EXTENSION}"))
     }
 
     fn apply(&self, name: &str, input: Blob, context: &Context) -> Result<Blob, Failure> {
-        let (new_output, cancelled) = (|| Ok(context.spool()), || context.is_cancelled());
-        let converted = parquet::convert(
-            name,
-            input.into_reader()?,
-            new_output,
-            &self.settings,
-            &cancelled,
-        )?;
+        let converted = convert(name, input, &self.settings, context)?;
         for note in &converted.notes {
             context.warn(note);
+        }
+        if let Some(warning) = self.drift.observe(name, converted.schema) {
+            context.warn(warning);
         }
         self.rows.fetch_add(converted.rows, Relaxed);
         Ok(converted.output.finish()?)
     }
+}
+
+/// Converts within an item's memory budget, and gives up if the item is cancelled.
+pub(crate) fn convert(
+    name: &str,
+    input: Blob,
+    settings: &Settings,
+    context: &Context,
+) -> Result<Converted<Spool>, Failure> {
+    let (new_output, cancelled) = (|| Ok(context.spool()), || context.is_cancelled());
+    parquet::convert(name, input.into_reader()?, new_output, settings, &cancelled).map_err(
+        |error| {
+            if error.is_permanent() {
+                Failure::from(error).permanent()
+            } else {
+                error.into()
+            }
+        },
+    )
 }

@@ -9,12 +9,14 @@ use clap::Subcommand;
 use penstock_lcs::{Config, Location};
 use stages::{FileSettings, Pattern};
 
+use super::parquet::TableFlags;
 use super::process::{PipeArgs, PythonArgs};
 use crate::parquet_flags::ParquetFlags;
 
 const PARQUET_EXAMPLES: &str = "\
 Examples:
   penstock run parquet --from exports --to tables
+  penstock run parquet --from exports --to orders --table
   penstock run parquet --from s3://lake/raw --to s3://lake/tables --skip-existing
   penstock run parquet --from https://sqs.eu-west-1.amazonaws.com/123456789012/uploads \\
       --to s3://lake/tables --cpu-target 70";
@@ -47,6 +49,8 @@ pub(super) enum StageArgs {
     Parquet {
         #[command(flatten)]
         common: Common,
+        #[command(flatten)]
+        table: TableFlags,
         #[command(flatten)]
         settings: Box<ParquetFlags>,
     },

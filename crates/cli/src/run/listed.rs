@@ -10,11 +10,7 @@ use penstock_lcs::{Engine, Location, Received, Source, Stage, Storage};
 
 use super::summary::{Reports, Summary};
 
-pub(super) async fn run(
-    engine: Engine<impl Stage>,
-    from: &Location,
-    json: bool,
-) -> anyhow::Result<ExitCode> {
+pub(super) async fn work(engine: Engine<impl Stage>, from: &Location) -> anyhow::Result<Summary> {
     let storage = Storage::default();
     let listing = storage.list(from).await?;
     let bar = ProgressBar::no_length()
@@ -47,7 +43,10 @@ pub(super) async fn run(
     }
 
     let reports = std::mem::take(&mut *reports.lock().unwrap_or_else(PoisonError::into_inner));
-    let summary = Summary::new(figures, reports, handle.is_stopped());
+    Ok(Summary::new(figures, reports, handle.is_stopped()))
+}
+
+pub(super) fn print(summary: &Summary, json: bool) -> anyhow::Result<ExitCode> {
     let text = if json {
         summary.to_json().to_string()
     } else {

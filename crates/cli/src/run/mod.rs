@@ -3,6 +3,7 @@
 mod args;
 pub(crate) mod lambda;
 mod listed;
+mod parquet;
 mod process;
 mod signals;
 mod summary;
@@ -13,7 +14,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use penstock_lcs::{Config, Engine, Gate, Location, Queue, Stage, Storage};
-use stages::{Exec, FileStage, ToParquet, Transform};
+use stages::{Exec, FileStage, Transform};
 
 pub(crate) use self::args::Args;
 use self::args::{Common, Input, StageArgs};
@@ -23,10 +24,11 @@ const LOG_FIGURES_EVERY: Duration = Duration::from_secs(60);
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     match *args.stage {
-        StageArgs::Parquet { common, settings } => {
-            let run = Run::prepare(common)?;
-            run.work(run.engine(run.files(ToParquet::new(settings.0))?)?)
-        }
+        StageArgs::Parquet {
+            common,
+            table,
+            settings,
+        } => parquet::run(&Run::prepare(common)?, &table, settings.0),
         StageArgs::Exec {
             common,
             timeout,
@@ -100,7 +102,9 @@ impl Run {
             }
             match &self.common.from {
                 Input::Queue(url) => work_queue(engine, url).await,
-                Input::Listed(location) => listed::run(engine, location, self.common.json).await,
+                Input::Listed(location) => {
+                    listed::print(&listed::work(engine, location).await?, self.common.json)
+                }
             }
         })
     }

@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use penstock_lcs::{FailureKind, Figures, ItemReport, LoopFigures};
+use penstock_lcs::{FailureKind, Figures, ItemReport, Location, LoopFigures};
 use serde::Serialize;
 use serde_json::{Value, json};
+use stages::table::Widened;
+
+use crate::table::{widened_json, widened_text};
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 struct Line {
@@ -44,7 +47,11 @@ impl Reports {
 pub(super) struct Summary {
     figures: Figures,
     reports: Reports,
-    was_stopped: bool,
+    pub(super) was_stopped: bool,
+    /// The tables that the run made.
+    pub(super) tables: Vec<(Location, Widened)>,
+    /// Whether a file is still held outside its table.
+    pub(super) has_held: bool,
 }
 
 impl Summary {
@@ -56,11 +63,17 @@ impl Summary {
             figures,
             reports,
             was_stopped,
+            tables: Vec::new(),
+            has_held: false,
         }
     }
 
     pub(super) fn is_success(&self) -> bool {
-        self.reports.failures.is_empty() && !self.was_stopped
+        let are_tables_whole = self
+            .tables
+            .iter()
+            .all(|(_, widened)| widened.failures.is_empty());
+        self.reports.failures.is_empty() && !self.was_stopped && !self.has_held && are_tables_whole
     }
 
     pub(super) fn to_json(&self) -> Value {
@@ -84,6 +97,7 @@ impl Summary {
             "warnings": self.reports.warnings,
             "failures": self.reports.failures,
             "counts": figures.counts,
+            "tables": Value::from_iter(self.tables.iter().map(|(table, widened)| widened_json(table, widened))),
             "seconds": figures.elapsed.as_secs_f64(),
             "cpu_percent": figures.cpu_share * 100.0,
             "peak_bytes": figures.peak_bytes,
@@ -143,6 +157,9 @@ impl fmt::Display for Summary {
             0 => {}
             1 => write!(f, ", with 1 warning")?,
             count => write!(f, ", with {count} warnings")?,
+        }
+        for (table, widened) in &self.tables {
+            write!(f, "\n{}", widened_text(table, widened))?;
         }
         if self.was_stopped {
             write!(

@@ -67,6 +67,30 @@ impl Columns {
     }
 }
 
+impl From<&Schema> for Columns {
+    fn from(Schema(fields): &Schema) -> Self {
+        Self(map_leaves(fields, &|leaf| Seen::from(*leaf)))
+    }
+}
+
+impl Schema {
+    /// One way in which it differs from `first`, if there is any.
+    pub(crate) fn difference_from(&self, first: &Self) -> Option<String> {
+        (self != first).then(|| {
+            let changed = Columns::from(first)
+                .changes_to(&self.into())
+                .into_iter()
+                .next();
+            let missing = unpaired(&pair(&self.0, &first.0), first.0.len()).next();
+            let missing =
+                missing.map(|position| format!("no column {}", excerpt(&first.0[position].0)));
+            changed
+                .or(missing)
+                .unwrap_or_else(|| "in their order, letter case or nested fields".to_owned())
+        })
+    }
+}
+
 impl Seen {
     pub(super) fn stored_as(self) -> Type {
         match self {
@@ -132,7 +156,7 @@ pub(super) fn widen(column: &Tree<Seen>, other: &Tree<Seen>) -> Tree<Seen> {
     }
 }
 
-fn widen_type(one: Type, other: Type) -> Type {
+pub(super) fn widen_type(one: Type, other: Type) -> Type {
     use Type::*;
     match (one, other) {
         _ if one == other => one,

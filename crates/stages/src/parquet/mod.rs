@@ -15,6 +15,7 @@
 //! # Ok::<(), stages::parquet::Error>(())
 //! ```
 
+mod athena;
 mod blocks;
 mod columns;
 mod delimited;
@@ -39,6 +40,8 @@ use error::Problem;
 pub use error::{Error, Fault};
 use infer::Plan;
 use input::Source;
+pub use output::rewrite::Footer;
+pub(crate) use output::rewrite::{Rewritten, rewrite, without_rows};
 use output::{Batch, Writer};
 use rejects::Allowance;
 pub use schema::Schema;

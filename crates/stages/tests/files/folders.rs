@@ -28,7 +28,9 @@ async fn tables_are_converted_and_other_files_are_listed() {
     assert!(unsaved[0].starts_with("failed broken.csv: "), "{unsaved:?}");
     assert_eq!(
         unsaved[1..],
-        ["skipped photo.png: not named as CSV, TSV or JSON Lines"]
+        [
+            "skipped photo.png: not named as CSV, TSV or JSON; set format to convert it, or exclude it"
+        ]
     );
     assert!(
         std::fs::read(scratch.path("out/a/b.csv.parquet"))

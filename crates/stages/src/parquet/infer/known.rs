@@ -5,16 +5,13 @@ use super::plan::Planner;
 use super::{Marks, Node, Plan, Reading, Survey};
 use crate::parquet::columns::{Columns, Seen, pair, unpaired, widen};
 use crate::parquet::error::excerpt;
-use crate::parquet::schema::{Fields, Schema, Tree, Type, Unit, map_leaves};
+use crate::parquet::schema::{Fields, Schema, Tree, Type, Unit};
 use crate::parquet::settings::{Nanoseconds, Settings};
 
 impl Survey {
     /// An empty survey that will not look inside the fields that are known to be stored as JSON.
     pub(in crate::parquet) fn skipping_known_json(settings: &Settings) -> Self {
-        let fixed = settings
-            .partial_schema
-            .iter()
-            .map(|Schema(fields)| Columns(map_leaves(fields, &|leaf| Seen::from(*leaf))));
+        let fixed = settings.partial_schema.iter().map(Columns::from);
         let table = settings.target.iter().map(|target| target.columns.clone());
         let known = fixed
             .chain(table)

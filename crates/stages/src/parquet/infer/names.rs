@@ -36,6 +36,14 @@ impl Plan {
     }
 }
 
+impl Schema {
+    /// The same types, under the names that a file outside any table gives them.
+    #[must_use]
+    pub fn stored(&self) -> Self {
+        Self(Namer::default().fields(&self.0, &[]))
+    }
+}
+
 impl Columns {
     /// Their types, under the names that the files of a table with these partitions give them.
     pub fn stored(&self, partitions: &[String]) -> Schema {

@@ -79,7 +79,7 @@ impl Plan {
 }
 
 impl Reading {
-    pub(super) fn plain(stored_as: Type) -> Self {
+    pub(in crate::parquet) fn plain(stored_as: Type) -> Self {
         Self {
             stored_as,
             notation: Notation::default(),

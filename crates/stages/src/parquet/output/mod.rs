@@ -11,6 +11,7 @@ mod hybrid;
 mod nested;
 mod page;
 mod physical;
+pub(super) mod rewrite;
 mod thrift;
 
 use std::io::{self, Write};
