@@ -1,6 +1,7 @@
 """`penstock run`, the stage runner and the example stages, on moto."""
 
 import gzip
+import hashlib
 import io
 import itertools
 import json
@@ -153,6 +154,24 @@ def test_a_bucket_with_default_retention_takes_an_output(moto, tmp_path):
     result = run(moto, "exec", "--from", tmp_path, "--to", f"s3://{name}", "--", "cat")
     assert result.returncode == 0, result.stdout
     assert s3.get_object(Bucket=name, Key="a")["Body"].read() == b"text"
+
+
+def test_a_profile_from_aws_login_gives_credentials(moto, bucket, tmp_path):
+    session = "arn:aws:iam::123456789012:user/test"
+    (tmp_path / "config").write_text(f"[default]\nlogin_session = {session}\n")
+    keys = dict.fromkeys(["accessKeyId", "secretAccessKey", "sessionToken"], "test")
+    token = dict.fromkeys(["refreshToken", "clientId", "dpopKey"], "test")
+    token["accessToken"] = keys | {"accountId": "123456789012", "expiresAt": "2999-01-01T00:00:00Z"}
+    cached = tmp_path / f"{hashlib.sha256(session.encode()).hexdigest()}.json"
+    cached.write_text(json.dumps(token))
+    env = environment(moto, AWS_CONFIG_FILE=str(tmp_path / "config"))
+    env["AWS_LOGIN_CACHE_DIRECTORY"] = str(tmp_path)
+    del env["AWS_ACCESS_KEY_ID"], env["AWS_SECRET_ACCESS_KEY"]
+
+    bucket.put("a", b"text")
+    places = ["--from", bucket.url, "--to", tmp_path / "out"]
+    subprocess.run([PENSTOCK, "run", "exec", *places, "--", "cat"], env=env, check=True)
+    assert (tmp_path / "out/a").read_text() == "text"
 
 
 def test_the_manuals_exec_example_reads_compressed_logs_and_logs_standard_error(tmp_path):
