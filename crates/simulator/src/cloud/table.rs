@@ -32,6 +32,13 @@ impl MemoryCloud {
         records.unwrap_or_default().into_values().collect()
     }
 
+    /// Changes a worker's item whatever its conditions, as a stray write would.
+    pub(crate) fn damage_item(&self, group: &str, id: &InstanceId, damage: fn(&mut WorkerItem)) {
+        let mut table = self.table.borrow_mut();
+        let item = table.get_mut(group).and_then(|it| it.items.get_mut(id));
+        item.into_iter().for_each(damage);
+    }
+
     /// A fleet's saved memory. This is not counted as a call.
     pub fn peek_memory(&self, group: &str) -> Option<Memory> {
         self.table.borrow().get(group)?.memory.clone()

@@ -1,10 +1,10 @@
 //! The faults that come from outside: from AWS, from people, and from the machines.
 
+use super::damage;
 use crate::cloud::{Call, GroupSpec, HookResult, ScalingGroup, State};
 use crate::world::{Disruption, FaultKind, NEVER, WorkerKind, World};
-use fleet::ports::{Desired, Table};
-use fleet::{InstanceId, Memory, Notice};
-use futures::FutureExt;
+use fleet::ports::Desired;
+use fleet::{InstanceId, Notice, Order};
 use std::time::Duration;
 
 /// A hook that something other than penstock owns.
@@ -15,6 +15,8 @@ const INSTANCE_SKEW_S: i64 = 300;
 
 /// Outages are kept apart, since one that outlasts the hook's timeout is beyond the guarantee.
 const BETWEEN_OUTAGES: Duration = Duration::from_mins(10);
+
+const SERVICES: [&str; 4] = ["autoscaling", "dynamodb", "sqs", "cloudwatch"];
 
 /// Rolls for each of them.
 pub(super) fn inject(world: &mut World, group: &'static str) {
@@ -43,6 +45,9 @@ fn strike_fleet(world: &mut World, group: &'static str, kind: FaultKind) -> bool
     let mut rng = world.shared.dice.draw(fastrand::Rng::fork);
     match kind {
         FaultKind::Outage => return outage(world, &mut rng),
+        FaultKind::HangingService => return hang(world, group, &mut rng),
+        FaultKind::LeaseDamaged => damage::lease(world, group),
+        FaultKind::MemoryDamaged => damage::memory(world, group),
         FaultKind::InstanceRefresh => refresh(world, group),
         FaultKind::CapacityByHand => world.group(group, |group| {
             _ = group.set_desired(rng.u32(group.spec().min..=group.spec().max));
@@ -67,10 +72,7 @@ fn strike_fleet(world: &mut World, group: &'static str, kind: FaultKind) -> bool
             for_a_while(world, group, fail, |spec| spec.launches_fail = None);
         }
         FaultKind::WarmPool => return warm(world, group, &mut rng),
-        FaultKind::MemoryLost => {
-            let blank = Memory::default();
-            world.cloud().save_memory(group, &blank).now_or_never();
-        }
+        FaultKind::MemoryLost => damage::lose_memory(world, group),
         _ => return false,
     }
     true
@@ -78,7 +80,7 @@ fn strike_fleet(world: &mut World, group: &'static str, kind: FaultKind) -> bool
 
 /// Whether this is a fault of one instance, and it struck.
 fn strike_instance(world: &mut World, group: &str, id: &InstanceId, kind: FaultKind) -> bool {
-    let shared = world.shared.clone();
+    let (shared, now) = (world.shared.clone(), world.now());
     let has_agent = world
         .host(id)
         .is_some_and(|host| host.spec.kind != WorkerKind::Plain);
@@ -91,7 +93,24 @@ fn strike_instance(world: &mut World, group: &str, id: &InstanceId, kind: FaultK
             world.on_host(id, |host, _| host.skew.set(skew));
         }
         FaultKind::AgentRestart if has_agent => world.stop_agent(id, shared.dice.span(1..=900)),
-        FaultKind::AgentDeath if has_agent => world.stop_agent(id, NEVER.since(shared.now())),
+        FaultKind::AgentDeath if has_agent => world.stop_agent(id, NEVER.since(now)),
+        FaultKind::DiskFull if has_agent => {
+            let until = now + shared.dice.span(60..=3600);
+            world.on_host(id, |host, _| host.fill_disk(now, until));
+        }
+        FaultKind::GateUnwritable if has_agent => {
+            let until = now + shared.dice.span(60..=1800);
+            world.on_host(id, |host, _| host.gate_stuck_until = until);
+        }
+        FaultKind::StatusDamaged if has_agent => {
+            world.on_host(id, |host, _| host.misreports = true);
+        }
+        FaultKind::OrderDamaged if has_agent => {
+            (world.cloud()).damage_item(group, id, |item| item.order = Some(Order::UNREADABLE));
+        }
+        FaultKind::ReportDamaged if has_agent => {
+            (world.cloud()).damage_item(group, id, |item| item.report = None);
+        }
         FaultKind::WorkerRestart => world.restart_worker(id),
         FaultKind::WorkerCrash if has_worker => world.crash_worker(id),
         FaultKind::WorkerFreeze if has_worker => {
@@ -129,17 +148,36 @@ fn strike_member(group: &mut ScalingGroup, id: &InstanceId, kind: FaultKind) -> 
 }
 
 fn outage(world: &World, rng: &mut fastrand::Rng) -> bool {
-    if world.now() < world.shared.network.borrow().disrupted_until + BETWEEN_OUTAGES {
-        return false;
+    let service = SERVICES[rng.usize(..SERVICES.len())];
+    let fault = [FaultKind::Failed, FaultKind::Hang][rng.usize(..2)];
+    disrupt(
+        world,
+        service,
+        fault,
+        Duration::from_secs(rng.u64(60..=600)),
+    )
+}
+
+/// Heartbeats need only Auto Scaling, so any other service may hang for longer than the hook's
+/// timeout. Half of the time a deploy resets the capacity just then, so that many instances are held.
+fn hang(world: &World, group: &str, rng: &mut fastrand::Rng) -> bool {
+    let service = ["dynamodb", "dynamodb", "sqs", "cloudwatch"][rng.usize(..4)];
+    let lasts = Duration::from_mins(rng.u64(30..=50));
+    let struck = disrupt(world, service, FaultKind::Hang, lasts);
+    if struck && rng.bool() {
+        _ = world.group(group, |group| group.set_desired(group.spec().min));
     }
-    let service = ["autoscaling", "dynamodb", "sqs", "cloudwatch"][rng.usize(..4)];
-    let calls = Call::ALL.into_iter();
-    let calls: Vec<_> = calls
-        .filter(|it| it.action().starts_with(service))
-        .collect();
-    let lasts = Duration::from_secs(rng.u64(60..=600));
-    world.disrupt(Disruption::of(&calls, FaultKind::Failed, lasts));
-    true
+    struck
+}
+
+fn disrupt(world: &World, service: &str, fault: FaultKind, lasts: Duration) -> bool {
+    let is_too_soon = world.now() < world.shared.network.borrow().disrupted_until + BETWEEN_OUTAGES;
+    if !is_too_soon {
+        let calls = Call::ALL.into_iter();
+        let calls = Vec::from_iter(calls.filter(|call| call.action().starts_with(service)));
+        world.disrupt(Disruption::of(&calls, fault, lasts));
+    }
+    !is_too_soon
 }
 
 /// Replaces every instance, one each minute.

@@ -6,6 +6,7 @@
 //! assert_eq!(FaultRun::of(7, Record::Nothing).violations, []);
 //! ```
 
+mod damage;
 mod inject;
 mod run;
 

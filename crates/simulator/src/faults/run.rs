@@ -46,6 +46,10 @@ impl FaultRun {
             world.set_odds(kind, kind.worst_odds() * severity);
         }
         let workers = draw_workers(&mut rng);
+        if workers.quits_on_second_signal {
+            // A worker that could miss its first signal would need a second.
+            world.set_odds(FaultKind::SignalLost, 0.0);
+        }
         let group = draw_group(&mut rng, workers);
         world.shared.tell(format_args!("{group:?}\n{workers:?}"));
         let max = group.max;
@@ -75,12 +79,15 @@ impl FaultRun {
 }
 
 fn draw_workers(rng: &mut Rng) -> WorkerSpec {
+    let kind = match rng.u8(..10) {
+        0 => WorkerKind::Plain,
+        1..=3 => WorkerKind::StopSignal,
+        _ => WorkerKind::Reporting,
+    };
     WorkerSpec {
-        kind: match rng.u8(..10) {
-            0 => WorkerKind::Plain,
-            1..=3 => WorkerKind::StopSignal,
-            _ => WorkerKind::Reporting,
-        },
+        kind,
+        // Any other worker that does so is run with `--signal-once`, and never gets one.
+        quits_on_second_signal: kind == WorkerKind::Reporting && rng.u8(..3) == 0,
         slots: [1, 2, 4, 8][rng.usize(..4)],
         acknowledges_early: rng.bool(),
         poll: Duration::from_secs([10, 20][rng.usize(..2)]),
@@ -112,7 +119,8 @@ fn draw_group(rng: &mut Rng, workers: WorkerSpec) -> GroupSpec {
     group.repeat = [Repeat::Ignored, Repeat::Decrements, Repeat::Refused][rng.usize(..3)];
     group.zones = rng.usize(1..=3);
     group.min = [0, 0, 1, 2][rng.usize(..4)];
-    group.max = rng.u32(3..=10);
+    let is_large = rng.u8(..12) == 0;
+    group.max = rng.u32(if is_large { 12..=20 } else { 3..=10 });
     group
 }
 
@@ -178,10 +186,13 @@ fn calm(world: &mut World, max: u32) -> Option<String> {
 
 /// The owner takes back what penstock must leave alone.
 fn tidy_up(world: &World) {
+    let has_agent = |id: &_| world.host(id).is_some_and(|host| host.has_agent());
     world.group(GROUP, |group| {
         for machine in group.listed().cloned().collect::<Vec<_>>() {
             let id = &machine.id;
             _ = match machine.state {
+                // Its agent must first have closed it.
+                State::Standby if world.takes_work(id) && has_agent(id) => Ok(()),
                 State::Standby => {
                     (group.exit_standby(id)).or_else(|_| group.terminate(id, Desired::Keep))
                 }

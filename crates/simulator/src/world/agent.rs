@@ -1,10 +1,10 @@
 //! Runs the real agent on a simulated instance.
 
 use super::dice::FaultKind;
-use super::host::{Host, Image, STARTING_FOR};
+use super::host::{Host, STARTING_FOR};
 use super::link::Link;
 use super::shared::Shared;
-use super::worker::{SECOND, WorkerKind};
+use super::worker::SECOND;
 use fleet::ports::Timer;
 use fleet::{Agent, Gate, Notice, Sighting, Time};
 use futures::future::{AbortHandle, Abortable, poll_fn};
@@ -19,8 +19,7 @@ const BETWEEN_TICKS: Duration = Duration::from_secs(5);
 /// Does what systemd does: starts the agent whenever it is not running.
 pub(super) fn supervise(this: &Rc<RefCell<Host>>, group: &str, shared: &Rc<Shared>) {
     let mut host = this.borrow_mut();
-    let has_agent = host.spec.kind != WorkerKind::Plain && host.image != Image::NoAgent;
-    if !has_agent || host.agent.is_some() || shared.now() < host.agent_starts {
+    if !host.has_agent() || host.agent.is_some() || shared.now() < host.agent_starts {
         return;
     }
     let (life, registration) = AbortHandle::new_pair();
@@ -79,12 +78,6 @@ impl View {
         }
         Ok(())
     }
-
-    fn change(&self, change: impl FnOnce(&mut Host)) {
-        let mut host = self.host.borrow_mut();
-        change(&mut host);
-        host.wake_at(self.shared.now(), &self.shared);
-    }
 }
 
 impl fleet::Host for View {
@@ -94,7 +87,18 @@ impl fleet::Host for View {
 
     fn set_gate(&mut self, gate: Gate) -> io::Result<()> {
         self.attempt()?;
-        self.change(|host| host.gate = gate);
+        let (mut host, now) = (self.host.borrow_mut(), self.shared.now());
+        if now < host.gate_stuck_until {
+            let (id, clock) = (host.id.clone(), host.clock(now));
+            let closes = host.gate.is_open(clock) && !gate.is_open(clock);
+            if let Some(worker) = (host.worker.as_mut()).filter(|it| closes && it.signals == 0) {
+                worker.failed_closings += 1;
+                (self.shared.referee.borrow_mut()).left_open(&id, worker.failed_closings, now);
+            }
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        host.gate = gate;
+        host.wake_at(now, &self.shared);
         Ok(())
     }
 
@@ -103,7 +107,7 @@ impl fleet::Host for View {
         let (host, now) = (self.host.borrow(), self.shared.now());
         Ok(match (&host.worker, host.status(now)) {
             (None, _) => Sighting::Down,
-            (Some(worker), status) if worker.signalled => Sighting::Stopping(status),
+            (Some(worker), status) if worker.signals > 0 => Sighting::Stopping(status),
             (Some(_), Some(status)) => Sighting::Reporting(status),
             (Some(worker), None) if now < worker.began + STARTING_FOR => Sighting::Starting,
             (Some(_), None) => Sighting::Running,
@@ -116,7 +120,9 @@ impl fleet::Host for View {
         if dice.strikes(FaultKind::WorkerLag) {
             at = at + dice.span(1..=25);
         }
-        self.change(|host| _ = host.worker_starts.get_or_insert(at));
+        let mut host = self.host.borrow_mut();
+        host.worker_starts.get_or_insert(at);
+        host.wake_at(at, &self.shared);
         Ok(())
     }
 
@@ -126,8 +132,8 @@ impl fleet::Host for View {
         let Some(worker) = &mut host.worker else {
             return Ok(());
         };
-        let is_first = !std::mem::replace(&mut worker.signalled, true);
-        if is_first || !worker.stopping {
+        worker.signals += 1;
+        if worker.signals == 1 || !worker.stopping || worker.has_quit() {
             worker.stopping |= !self.shared.dice.strikes(FaultKind::SignalLost);
             host.wake_at(self.shared.now(), &self.shared);
         }

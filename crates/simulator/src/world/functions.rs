@@ -3,7 +3,7 @@
 use super::dice::FaultKind;
 use super::history::Record;
 use super::link::Link;
-use super::referee::{FUNCTION_SKEW, Violation};
+use super::referee::FUNCTION_SKEW;
 use super::shared::Shared;
 use fleet::ports::{Access, Timer};
 use fleet::{
@@ -141,8 +141,7 @@ fn keep_look(shared: &Shared, look: FleetLook) {
         .iter()
         .filter(|it| matches!(it, FleetError::Panicked { .. }))
     {
-        let (at, what) = (shared.now(), error.to_string());
-        (shared.referee.borrow_mut().violations).push(Violation::Panicked { at, what });
+        (shared.referee.borrow_mut()).panicked(error.to_string(), shared.now());
     }
     let changes = look.plan().is_some_and(|plan| !plan.actions.is_empty());
     if let Some(plan) = look

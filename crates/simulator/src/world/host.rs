@@ -66,6 +66,11 @@ pub(crate) struct Host {
     pub(super) is_listed: bool,
     /// When it is next updated.
     pub(super) alarm: Time,
+    /// Until when its gate cannot be written.
+    pub(crate) gate_stuck_until: Time,
+    /// Whether its worker's status has an impossible number of slots.
+    pub(crate) misreports: bool,
+    disk_full_until: Time,
     status: Option<Status>,
     /// Until when the status file stays as it is.
     status_stuck_until: Time,
@@ -90,6 +95,9 @@ impl Host {
             gate: Gate::OPEN,
             is_listed: false,
             alarm: NEVER,
+            gate_stuck_until: Time::default(),
+            misreports: false,
+            disk_full_until: Time::default(),
             status: None,
             status_stuck_until: Time::default(),
         }
@@ -97,6 +105,12 @@ impl Host {
 
     pub(super) fn clock(&self, now: Time) -> Time {
         skewed(now, self.skew.get())
+    }
+
+    /// Whether it has an agent that runs, or will.
+    pub(crate) fn has_agent(&self) -> bool {
+        let is_installed = self.spec.kind != WorkerKind::Plain && self.image != Image::NoAgent;
+        is_installed && self.agent_starts != NEVER
     }
 
     pub(crate) fn has_worker(&self) -> bool {
@@ -122,12 +136,21 @@ impl Host {
         if now >= self.status_stuck_until {
             status.written_at = self.clock(now).unix() as f64;
         }
+        if self.misreports {
+            status.slots = 4_000_000_000;
+        }
         Some(status)
     }
 
     pub(super) fn stop_writing_status(&mut self, now: Time, until: Time) {
         self.status = self.status(now);
         self.status_stuck_until = self.status_stuck_until.max(until);
+    }
+
+    /// The agent still closes the gate on a full disk, but the worker cannot write its status.
+    pub(crate) fn fill_disk(&mut self, now: Time, until: Time) {
+        self.disk_full_until = self.disk_full_until.max(until);
+        self.stop_writing_status(now, until);
     }
 
     /// Has it updated at `at`, if not before.
@@ -194,9 +217,12 @@ impl Host {
             if self.spec.kind == WorkerKind::Reporting && now >= self.status_stuck_until {
                 self.status = Some(worker.status());
             }
-            if worker.has_exited() {
+            if worker.has_exited() || worker.has_quit() {
                 self.count_empty_receives(fleet, queues, now);
-                self.worker = None;
+                let restarts = self.worker_starts;
+                let dropped = self.kill_worker(queues, now);
+                shared.referee.borrow_mut().quit(&self.id, dropped, now);
+                self.worker_starts = restarts;
                 self.wake_at(now + SECOND, shared);
             }
         }
@@ -216,9 +242,12 @@ impl Host {
             // It has the lock, and only now reads the gate.
             let stays =
                 self.spec.kind == WorkerKind::Reporting || self.gate.is_open(self.clock(now));
-            self.worker = (stays && self.image == Image::Sound)
+            // With no status it would need `--signal-once`, so such a worker refuses a full disk.
+            let refuses = self.spec.quits_on_second_signal && now < self.disk_full_until;
+            self.worker = (stays && !refuses && self.image == Image::Sound)
                 .then(|| Worker::new(self.spec, self.gate, now));
-            (self.status, self.status_stuck_until) = (None, Time::default());
+            (self.status, self.status_stuck_until) = (None, self.disk_full_until);
+            self.misreports = false;
         }
     }
 

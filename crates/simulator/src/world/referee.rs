@@ -10,6 +10,9 @@ use std::time::Duration;
 /// The most by which a function's clock is off.
 pub(super) const FUNCTION_SKEW: Duration = Duration::from_secs(10);
 
+/// An agent that cannot close the gate signals its worker in the same tick, unless that fails too.
+const FAILED_CLOSINGS_ALLOWED: u32 = 30;
+
 /// A broken promise.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[expect(missing_docs, reason = "the message documents each variant")]
@@ -20,6 +23,14 @@ pub enum Violation {
         instance: InstanceId,
         tasks: u64,
     },
+    #[error("{}: a second signal made {instance} drop {tasks} tasks", stamp(*at))]
+    SignalledTwice {
+        at: Time,
+        instance: InstanceId,
+        tasks: u64,
+    },
+    #[error("{}: the gate of {instance} is stuck open, and its worker is not stopped", stamp(*at))]
+    LeftOpen { at: Time, instance: InstanceId },
     #[error("{}: {instance} was let go with no seal, before max-drain", stamp(*at))]
     ReleasedUnsealed { at: Time, instance: InstanceId },
     #[error("{}: {instance} held a task after it was sealed", stamp(*at))]
@@ -66,6 +77,8 @@ pub(crate) struct Referee {
     pub(super) losses: Losses,
     /// When a group's owner last changed its bounds or tags.
     pub(super) reconfigured_at: Time,
+    /// Whether a memory has been damaged. A look may then panic, if it goes on to reset the memory.
+    pub(crate) memory_was_damaged: bool,
     /// The living instances of `agent` fleets.
     watched: BTreeMap<InstanceId, Watched>,
     decremented: BTreeSet<InstanceId>,
@@ -130,6 +143,32 @@ impl Referee {
         if (self.watched.get(instance)).is_some_and(|watched| watched.sealed) {
             let instance = instance.clone();
             (self.violations).push(Violation::WorkAfterSeal { at, instance });
+        }
+    }
+
+    /// A worker has exited by itself, with this many tasks unfinished.
+    pub(super) fn quit(&mut self, instance: &InstanceId, tasks: u64, at: Time) {
+        if tasks > 0 {
+            let instance = instance.clone();
+            (self.violations).push(Violation::SignalledTwice {
+                at,
+                instance,
+                tasks,
+            });
+        }
+    }
+
+    /// An agent has failed this often to close the gate of a worker that it has not signalled.
+    pub(super) fn left_open(&mut self, instance: &InstanceId, failures: u32, at: Time) {
+        if failures == FAILED_CLOSINGS_ALLOWED {
+            let instance = instance.clone();
+            self.violations.push(Violation::LeftOpen { at, instance });
+        }
+    }
+
+    pub(super) fn panicked(&mut self, what: String, at: Time) {
+        if !self.memory_was_damaged {
+            self.violations.push(Violation::Panicked { at, what });
         }
     }
 

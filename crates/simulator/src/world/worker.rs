@@ -18,6 +18,8 @@ pub struct WorkerSpec {
     pub slots: u32,
     /// Whether it deletes a message on receipt, rather than when its task ends.
     pub acknowledges_early: bool,
+    /// Whether it takes a second stop signal as "quit now", and drops its tasks.
+    pub quits_on_second_signal: bool,
     /// How long a receive stays open.
     pub poll: Duration,
     /// From an instance's launch until it can start its worker.
@@ -32,6 +34,7 @@ impl Default for WorkerSpec {
             kind: WorkerKind::Reporting,
             slots: 4,
             acknowledges_early: false,
+            quits_on_second_signal: false,
             poll: Duration::from_secs(10),
             startup: Duration::from_mins(2),
             startup_spread: Duration::ZERO,
@@ -89,8 +92,10 @@ pub(super) struct Worker {
     pub(super) runs: BinaryHeap<Reverse<Run>>,
     /// Whether a stop signal has reached it.
     pub(super) stopping: bool,
-    /// Whether the agent has sent it one.
-    pub(super) signalled: bool,
+    /// How many the agent has sent it.
+    pub(super) signals: u32,
+    /// How often the agent has failed to close its gate, and has not signalled it.
+    pub(super) failed_closings: u32,
     /// Until when it does nothing at all.
     pub(super) frozen_until: Time,
     /// Until when it does not read the gate.
@@ -111,7 +116,8 @@ impl Worker {
             began: now,
             runs: BinaryHeap::new(),
             stopping: false,
-            signalled: false,
+            signals: 0,
+            failed_closings: 0,
             frozen_until: Time::default(),
             deaf_until: Time::default(),
             gate,
@@ -130,6 +136,10 @@ impl Worker {
 
     pub(super) fn has_exited(&self) -> bool {
         self.stopping && self.runs.is_empty() && self.receiving.is_none()
+    }
+
+    pub(super) fn has_quit(&self) -> bool {
+        self.spec.quits_on_second_signal && self.signals > 1
     }
 
     /// Whether it would take a task, given a free slot. `clock` is the instance's own time.

@@ -12,4 +12,5 @@ mod real_groups;
 mod running_work;
 mod scaling_group;
 mod shrinking;
+mod slow_services;
 mod storms;

@@ -138,3 +138,29 @@ fn every_hook_must_continue_but_one_can_abandon() {
         }
     }
 }
+
+#[test]
+fn uneven_zones_are_rebalanced_by_a_launch_and_then_a_termination() {
+    for (suspended, expected) in [(vec![], [1, 1]), (vec!["AZRebalance".to_owned()], [2, 0])] {
+        let spec = GroupSpec {
+            zones: 2,
+            suspended,
+            hooks: Vec::new(),
+            ..GroupSpec::fleet("a", "b", "c")
+        };
+        let mut group = ScalingGroup::new(spec, 0, Time::default());
+        group.set_desired(4).unwrap();
+        let second_zone = group.listed().filter(|machine| machine.zone == 1);
+        for id in Vec::from_iter(second_zone.map(|machine| machine.id.clone())) {
+            group.terminate(&id, Desired::Decrement).unwrap();
+        }
+        group.advance_to(Time::from_unix(600));
+        let size = |zone| {
+            group
+                .listed()
+                .filter(|machine| machine.zone == zone)
+                .count()
+        };
+        assert_eq!(([0, 1].map(size), group.desired()), (expected, 2));
+    }
+}
