@@ -30,7 +30,7 @@ def history(tmp_path):
     return path
 
 
-@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("policy", [*POLICIES, "target-tracking", "fixed:2"])
 def test_the_score_follows_from_the_ledger(history, tmp_path, policy):
     options = ["--slots", 4, "--wait-price", 7, "--policy", policy, "--ledger", tmp_path / "out"]
     [result] = json.loads(simulate(history, *options, "--json").stdout)
@@ -48,22 +48,32 @@ def test_the_score_follows_from_the_ledger(history, tmp_path, policy):
     assert result["score"] == pytest.approx((paid - floor + 7 * waited / 4) / 3600)
 
 
-def test_the_documented_query_exports_a_trace(tmp_path):
+def test_the_documented_query_exports_a_history(tmp_path):
     """DuckDB, which follows PostgreSQL's dialect, stands in for Airflow's database."""
     query = re.search(r"```sql\n(.*?);\n```", (ROOT / "docs/simulate.md").read_text(), re.S)[1]
     duckdb.connect().execute(f"""
-        CREATE TABLE task_instance AS FROM (VALUES
-            ('default', 'success', now() - interval '1 hour', 1799.6),
-            ('default', 'failed', now() - interval '5 hours', 5400.0),
-            ('default', 'running', now(), NULL),
-            ('default', 'success', NULL, 0.0),
-            ('default', 'success', now() - interval '90 days', 10.0),
-            ('gpu', 'success', now(), 10.0)
-        ) AS t(queue, state, queued_dttm, duration);
+        CREATE TABLE task_instance AS
+        SELECT *, queued_dttm + interval '40 seconds' AS start_date, now() AS updated_at
+        FROM (VALUES
+            ('default', now() - interval '1 hour', 1799.6),
+            ('default', now() - interval '5 hours', 5400.0),
+            ('default', now(), NULL),
+            ('default', now() - interval '90 days', 10.0),
+            ('gpu', now(), 10.0)
+        ) AS t(queue, queued_dttm, duration);
         COPY ({query}) TO '{tmp_path}/history.csv'
     """)
-    results = json.loads(simulate(tmp_path / "history.csv", "--json").stdout)
+    options = [tmp_path / "history.csv", "--queue", "default"]
+    run = simulate(*options, "--json")
+    results = json.loads(run.stdout)
     assert [(row["policy"], row["floor_hours"]) for row in results] == [(p, 2) for p in POLICIES]
+    assert "never ran: 1." in run.stderr
+
+    text = simulate(*options).stdout
+    assert text.startswith("With penstock this work costs $")
+    assert re.search(r"2 tasks over 4.5 hours, from \d{4}-\d\d-\d\d \d\d:\d\d to", text)
+    assert "As recorded, 95% of tasks started within 40s" in text
+    assert re.search(r"^target-tracking .*\nfixed:1 ", text, re.M)
 
 
 @pytest.mark.parametrize(
@@ -74,6 +84,10 @@ def test_the_documented_query_exports_a_trace(tmp_path):
         (["--boot", "-3"], "from 1s to 1h"),
         (["--wait-price", "nan"], "from 0 to 1000000"),
         (["--policy", "hpa"], "buildkite"),
+        (["--policy", "fixed:0"], "fixed:N with N from 1"),
+        (["--wait-target", "1m", "--wait-price", "4"], "--wait-price"),
+        (["--time-zone", "Mars/Olympus"], "Mars/Olympus"),
+        (["--queue", "default"], 'no column named "queue"'),
         (["--policy", "keda", "--policy", "mwaa", "--ledger", "{}.d"], "for one policy"),
         (["--report", "{}"], "is the trace itself"),
     ],
@@ -103,6 +117,7 @@ def test_the_report_works_in_a_browser(history, tmp_path):
         page.goto(report.as_uri())
 
         expect(page.locator("h1")).to_have_text(f"penstock simulate: {history.name}")
+        expect(page.locator("#lead")).to_contain_text("The smallest fixed fleet")
         expect(page.locator("#results td:first-child")).to_have_text(POLICIES)
         costs = page.locator("#results td:nth-child(3)").all_inner_texts()
         expected = [row["cost_usd"] for row in results]

@@ -1,6 +1,8 @@
 //! `penstock simulate`: what a workload would cost, and wait, under penstock and its peers.
 
+mod input;
 mod print;
+mod switch;
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter};
@@ -10,13 +12,18 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
-use simulator::replay::{Outcome, Policy, Scenario, WorkerKind, replay_each};
+use fleet::{Group, Settings, SettingsError, Time};
+use simulator::cloud::GroupSpec;
+use simulator::replay::{Outcome, Policy, Scenario, WorkerKind, replay, replay_each};
 use simulator::report::Report;
-use simulator::trace::{HOUR, History, Second, Trace, Workload};
+use simulator::trace::{DAY, HOUR, Second};
 
-const LARGEST_FLEET: i64 = 100_000;
+use input::Input;
+use switch::Comparison;
 
-/// Replay a history of tasks, and compare penstock's cost and waiting with its peers'
+const LARGEST_FLEET: u32 = 100_000;
+
+/// Replay a history of tasks, and see what penstock would cost beside a fixed fleet and other scalers
 #[derive(Debug, clap::Args)]
 #[command(
     allow_negative_numbers = true,
@@ -24,6 +31,7 @@ const LARGEST_FLEET: i64 = 100_000;
 Examples:
   penstock simulate
   penstock simulate history.csv --slots 16 --boot 3m --hourly-cost 0.38
+  penstock simulate task_instance.csv --queue default --wait-target 2m --policy penstock,fixed:12
   penstock simulate history.csv --slots 4 --report report.html
   penstock simulate history.csv --policy penstock --wait-price 16 --ledger ledger --json"
 )]
@@ -33,25 +41,42 @@ pub(crate) struct Args {
     #[arg(value_name = "TRACE.csv")]
     trace: Option<PathBuf>,
 
+    /// Replay only the rows whose `queue` column has this name. Repeat it for several
+    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "trace")]
+    queue: Vec<String>,
+
     /// The tasks that one worker runs at once
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=10_000))]
     slots: u32,
 
     /// The fewest workers
-    #[arg(long, value_name = "N", default_value_t = 0, value_parser = value_parser!(u32).range(0..=LARGEST_FLEET))]
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = value_parser!(u32).range(0..=i64::from(LARGEST_FLEET)))]
     min: u32,
 
     /// The most workers
-    #[arg(long, value_name = "N", default_value_t = 2000, value_parser = value_parser!(u32).range(1..=LARGEST_FLEET))]
+    #[arg(long, value_name = "N", default_value_t = 2000, value_parser = value_parser!(u32).range(1..=i64::from(LARGEST_FLEET)))]
     max: u32,
 
     /// The time from a launch until the worker takes work: seconds, or the likes of 3m
     #[arg(long, value_name = "TIME", default_value = "120", value_parser = boot)]
     boot: Second,
 
-    /// How many idle workers cost as much as one worker's worth of waiting tasks
+    /// At 4, penstock pays for up to four minutes of an idle worker to spare its tasks one minute
+    /// in the queue. Try 1 for batch work, and 16 where people wait
     #[arg(long, value_name = "PRICE", default_value = "4", value_parser = amount)]
     wait_price: f64,
+
+    /// Start 95% of tasks within this time, as cheaply as possible: seconds, or the likes of 2m
+    #[arg(long, value_name = "TIME", value_parser = wait_target, conflicts_with = "wait_price")]
+    wait_target: Option<Second>,
+
+    /// The zone whose clock the work's schedules follow, such as Europe/London [default: UTC]
+    #[arg(long, value_name = "ZONE", value_parser = time_zone)]
+    time_zone: Option<&'static str>,
+
+    /// Let boots vary by a third, queue counts lag 30 s, and the group balance three zones
+    #[arg(long)]
+    rough: bool,
 
     /// Decides which worker gets each task
     #[arg(long, value_name = "N", default_value_t = 0)]
@@ -61,8 +86,9 @@ pub(crate) struct Args {
     #[arg(long, value_name = "KIND", default_value = "reporting", ignore_case = true, value_parser = one_of(&WorkerKind::ALL, WorkerKind::name))]
     worker_kind: WorkerKind,
 
-    /// A policy to replay. Repeat it for several [default: all]
-    #[arg(long, value_name = "NAME", value_delimiter = ',', ignore_case = true, value_parser = one_of(&Policy::ALL, Policy::name))]
+    /// penstock, turbine, keda, buildkite, mwaa, target-tracking, or fixed:N for N workers that are
+    /// always up. Repeat it for several [default: all]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = policy)]
     policy: Vec<Policy>,
 
     /// What one worker costs for an hour, to show costs in dollars
@@ -82,34 +108,47 @@ pub(crate) struct Args {
     report: Option<PathBuf>,
 }
 
-struct Input {
-    name: String,
-    /// Where the tasks came from.
-    about: String,
-    trace: Trace,
-}
-
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
-    let (scenario, policies) = (args.scenario()?, args.policies()?);
+    let (mut scenario, policies) = (args.scenario()?, args.policies()?);
     args.check_outputs()?;
-    let input = read(args.trace.as_deref())?;
+    let input = Input::read(args.trace.as_deref(), &args.queue)?;
+    // Only local schedules depend on the date, so other replays all start at the same one.
+    if let Some(began) = input.began.filter(|_| args.time_zone.is_some()) {
+        scenario.start = Time::from_unix(began.unix() / 60 * 60);
+    }
     let runs: Vec<_> = policies
         .iter()
         .map(|&policy| (&input.trace, scenario, policy))
         .collect();
-    let outcomes = replay_each(&runs, |outcome| outcome)?;
+    let mut outcomes = replay_each(&runs, |outcome| outcome)?;
+    let penstock = outcomes.iter().find(|it| it.policy == Policy::Penstock);
+    let comparison = penstock.map(|outcome| Comparison::of(outcome, &input.trace));
+    let answer = comparison.map_or(Vec::new(), |it| it.sentences(args.hourly_cost));
+    if let Some(Comparison {
+        fixed_workers: workers,
+        ..
+    }) = comparison
+        && args.shows_every_policy()
+        && workers <= LARGEST_FLEET
+    {
+        outcomes.push(replay(&input.trace, &scenario, Policy::Fixed { workers })?);
+    }
 
     let mut written = Vec::new();
     if let Some(folder) = &args.ledger {
         write_ledger(folder, &outcomes[0]).with_context(|| cannot_write(folder))?;
         written.push(format!(
             "{}'s ledger is in {}",
-            policies[0].name(),
+            policies[0],
             folder.display()
         ));
     }
     if let Some(path) = &args.report {
+        let remarks = input.left_out.iter().chain(&input.remarks);
+        let lead = Vec::from_iter(answer.iter().chain(remarks).cloned());
         let report = Report {
+            began: input.began,
+            lead: &lead,
             title: &input.name,
             trace: &input.trace,
             scenario,
@@ -123,9 +162,10 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let summaries: Vec<_> = outcomes.iter().map(Outcome::summary).collect();
     let out = &mut io::stdout().lock();
     if args.json {
+        input.left_out.iter().for_each(|rows| eprintln!("{rows}"));
         print::json(out, &summaries, args.hourly_cost)?;
     } else {
-        print::heading(out, &input, &scenario)?;
+        print::heading(out, &answer, &input, &scenario)?;
         print::table(out, &summaries, args.hourly_cost)?;
         print::notes(out, &summaries, args.hourly_cost, &written)?;
     }
@@ -140,6 +180,9 @@ impl Args {
             max,
             boot,
             wait_price,
+            wait_target,
+            time_zone,
+            rough,
             seed,
             worker_kind,
             ..
@@ -155,6 +198,9 @@ impl Args {
             max,
             boot,
             wait_price,
+            wait_target,
+            time_zone,
+            rough,
             seed,
             worker_kind,
             explain,
@@ -173,11 +219,21 @@ impl Args {
             self.ledger.is_none() || policies.len() <= 1,
             "a ledger is for one policy: give --policy once"
         );
-        Ok(if policies.is_empty() {
-            Policy::ALL.into()
-        } else {
-            policies
-        })
+        if policies.is_empty() {
+            policies.extend(Policy::ALL);
+        }
+        policies.extend(self.shows_every_policy().then_some(Policy::TARGET_TRACKING));
+        for policy in &mut policies {
+            if let Policy::TargetTracking { latency } = policy {
+                *latency = self.wait_target.unwrap_or(*latency);
+            }
+        }
+        Ok(policies)
+    }
+
+    /// Programs read the JSON, so unless they ask for more it has the five of [`Policy::ALL`].
+    fn shows_every_policy(&self) -> bool {
+        self.policy.is_empty() && !self.json
     }
 
     /// Fails before the replays rather than after them, and never lets the history be lost.
@@ -204,34 +260,6 @@ impl Args {
     }
 }
 
-fn read(path: Option<&Path>) -> Result<Input> {
-    let Some(path) = path else {
-        let Workload { name, about, .. } = Workload::BUILT_IN;
-        return Ok(Input {
-            name: format!("{name} (built in)"),
-            about: format!("It is generated: {about}"),
-            trace: Workload::BUILT_IN.generate(0),
-        });
-    };
-    let (name, history) = if path == Path::new("-") {
-        ("standard input".to_owned(), History::from_csv(io::stdin()))
-    } else {
-        let history = File::open(path)
-            .map_err(Into::into)
-            .and_then(History::from_csv);
-        (path.display().to_string(), history)
-    };
-    let History { trace, columns } = history.with_context(|| format!("cannot read {name}"))?;
-    Ok(Input {
-        name: path
-            .file_name()
-            .filter(|_| path != Path::new("-"))
-            .map_or(name, |file| file.to_string_lossy().into()),
-        about: format!("Columns: {columns}"),
-        trace,
-    })
-}
-
 fn write_ledger(folder: &Path, outcome: &Outcome) -> io::Result<()> {
     let create = |name| File::create(folder.join(name)).map(BufWriter::new);
     outcome.write_tasks(create("tasks.csv")?)?;
@@ -254,13 +282,53 @@ fn one_of<T: Copy + Send + Sync>(
     })
 }
 
+fn policy(text: &str) -> Result<Policy, &'static str> {
+    let text = text.trim().to_ascii_lowercase();
+    let fixed = || {
+        let workers = text.strip_prefix("fixed:")?.parse().ok()?;
+        (1..=LARGEST_FLEET)
+            .contains(&workers)
+            .then_some(Policy::Fixed { workers })
+    };
+    let mut named = Policy::ALL.into_iter().chain([Policy::TARGET_TRACKING]);
+    (named.find(|policy| policy.name() == text).or_else(fixed)).ok_or(
+        "give penstock, turbine, keda, buildkite, mwaa, target-tracking, or fixed:N with N from 1 \
+         to 100000",
+    )
+}
+
 fn boot(text: &str) -> Result<Second, &'static str> {
+    seconds(text, HOUR).ok_or("give whole seconds, or a time such as 3m, from 1s to 1h")
+}
+
+fn wait_target(text: &str) -> Result<Second> {
+    let target =
+        seconds(text, DAY).context("give whole seconds, or a time such as 2m, from 1s to 24h")?;
+    check_tag("penstock:wait-target", &format!("{target}s"))?;
+    Ok(target)
+}
+
+fn time_zone(name: &str) -> Result<&'static str> {
+    check_tag("penstock:time-zone", name)?;
+    Ok(name.to_owned().leak())
+}
+
+/// Refuses a value that a real fleet's tag could not have.
+fn check_tag(tag: &str, value: &str) -> Result<(), SettingsError> {
+    let tags = GroupSpec::fleet("", "any", "any").tagged(tag, value).tags;
+    Settings::of(&Group {
+        tags,
+        ..Group::default()
+    })
+    .map(drop)
+}
+
+fn seconds(text: &str, most: Second) -> Option<Second> {
     let seconds = text
         .parse()
         .or_else(|_| humantime::parse_duration(text).map(|time| time.as_secs()));
     (seconds.ok().and_then(|seconds| seconds.try_into().ok()))
-        .filter(|seconds| (1..=HOUR).contains(seconds))
-        .ok_or("give whole seconds, or a time such as 3m, from 1s to 1h")
+        .filter(|seconds| (1..=most).contains(seconds))
 }
 
 pub(crate) fn amount(text: &str) -> Result<f64, &'static str> {

@@ -3,12 +3,10 @@
 use std::io::{self, Write};
 
 use fleet::FORMAT_VERSION;
-use indicatif::HumanCount;
 use serde::Serialize;
 use simulator::replay::{Policy, Scenario, Summary};
-use simulator::trace::{DAY, HOUR, MINUTE, Second};
 
-use super::Input;
+use super::input::Input;
 
 pub(super) fn json(
     out: &mut impl Write,
@@ -32,13 +30,20 @@ pub(super) fn json(
     writeln!(out)
 }
 
-pub(super) fn heading(out: &mut impl Write, input: &Input, scenario: &Scenario) -> io::Result<()> {
-    let tasks = input.trace.tasks();
-    let span = tasks
-        .iter()
-        .map(|task| task.arrival + task.duration)
-        .max()
-        .unwrap_or(0);
+pub(super) fn heading(
+    out: &mut impl Write,
+    answer: &[String],
+    input: &Input,
+    scenario: &Scenario,
+) -> io::Result<()> {
+    if !answer.is_empty() {
+        // One sentence to a line.
+        writeln!(out, "{}\n", answer.join("\n").replace(". ", ".\n"))?;
+    }
+    writeln!(out, "{}: {}\n{}", input.name, input.extent(), input.source)?;
+    for remark in input.left_out.iter().chain(&input.remarks) {
+        writeln!(out, "{remark}")?;
+    }
     let Scenario {
         slots,
         min,
@@ -50,12 +55,7 @@ pub(super) fn heading(out: &mut impl Write, input: &Input, scenario: &Scenario) 
     } = scenario;
     writeln!(
         out,
-        "{}: {} tasks over {}\n{}\n\
-         Fleet: {min} to {max} {} workers; slots {slots}, boot {boot} s, price of waiting {wait_price}\n",
-        input.name,
-        HumanCount(tasks.len() as u64),
-        in_words(span),
-        input.about,
+        "Fleet: {min} to {max} {} workers; slots {slots}, boot {boot} s, price of waiting {wait_price}\n",
         worker_kind.name(),
     )
 }
@@ -72,7 +72,7 @@ pub(super) fn table(
             .collect();
         (cells.iter().map(String::len).max().unwrap_or(0), cells)
     };
-    let (name_width, names) = column("policy", &|s| s.policy.to_owned());
+    let (name_width, names) = column("policy", &|s| s.policy.clone());
     let mut columns = vec![column("paid hours", &|s| format!("{:.1}", s.paid_hours))];
     columns
         .extend(hourly.map(|hourly| column("cost", &|s| format!("${:.2}", s.paid_hours * hourly))));
@@ -115,7 +115,7 @@ pub(super) fn notes(
         };
         writeln!(
             out,
-            "Against {}, the peer with the best score, penstock pays {bill} {}, and tasks wait {:.0} s {}.",
+            "Against {}, the other policy with the best score, penstock pays {bill} {}, and tasks wait {:.0} s {}.",
             peer.policy,
             way(hours, "less", "more"),
             wait.abs(),
@@ -135,12 +135,4 @@ pub(super) fn notes(
         summaries[0].floor_hours
     )?;
     written.iter().try_for_each(|line| writeln!(out, "{line}"))
-}
-
-fn in_words(span: Second) -> String {
-    let units = [(DAY, "days"), (HOUR, "hours"), (MINUTE, "minutes")];
-    match units.into_iter().find(|(unit, _)| span >= 2 * unit) {
-        Some((unit, name)) => format!("{:.1} {name}", f64::from(span) / f64::from(unit)),
-        None => format!("{span} s"),
-    }
 }

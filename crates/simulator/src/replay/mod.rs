@@ -12,6 +12,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod bill;
+mod fixed;
 mod outcome;
 mod peers;
 mod pool;
@@ -19,7 +21,9 @@ mod scenario;
 mod usage;
 
 pub use crate::world::WorkerKind;
-pub use outcome::{Breakdown, Decision, Outcome, Summary, TaskRecord, WorkerRecord};
+pub use bill::{Bill, MONTH_HOURS};
+pub use fixed::smallest_fixed_fleet;
+pub use outcome::{Breakdown, Decision, Outcome, Summary, TaskRecord, Waits, WorkerRecord};
 pub use scenario::{Policy, Scenario};
 pub use usage::Usage;
 
@@ -59,7 +63,8 @@ pub enum Error {
 
 /// Runs `trace` to its last task, with `policy` sizing the fleet.
 pub fn replay(trace: &Trace, scenario: &Scenario, policy: Policy) -> Result<Outcome, Error> {
-    let per_slot = trace.work() / (u64::from(scenario.max) * u64::from(scenario.slots)).max(1);
+    let (_, max) = scenario.bounds(policy);
+    let per_slot = trace.work() / (u64::from(max) * u64::from(scenario.slots)).max(1);
     if per_slot > u64::from(LONGEST_TRACE) {
         let days = per_slot / u64::from(DAY);
         return Err(Error::TooMuchWork { days });
@@ -101,7 +106,7 @@ pub fn replay_each<T: Send>(
 }
 
 fn run(pool: &mut Pool, trace: &Trace, policy: Policy) -> Result<(), Error> {
-    let mut peer = peers::rule_of(policy);
+    let mut peer = peers::rule_of(policy, trace);
     let mut arrivals = trace.tasks().iter().copied().peekable();
     let mut last_served = 0;
     loop {

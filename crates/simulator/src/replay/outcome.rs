@@ -74,7 +74,7 @@ pub struct Outcome {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Summary {
     /// The policy's name.
-    pub policy: &'static str,
+    pub policy: String,
     /// The number of tasks.
     pub tasks: usize,
     /// How often a task's worker ended under it.
@@ -91,6 +91,26 @@ pub struct Summary {
     pub p95_wait_s: Second,
     /// (paid − floor) + price × waited ÷ slots. Lower is better.
     pub score: f64,
+}
+
+/// How long some tasks waited.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub struct Waits {
+    /// The mean.
+    pub mean_s: f64,
+    /// The wait that 95% did not exceed.
+    pub p95_s: Second,
+}
+
+impl Waits {
+    /// Sums up these waits, if there are any. It reorders them.
+    pub fn of(waits: &mut [Second]) -> Option<Self> {
+        let p95_rank = (waits.len() * 95).div_ceil(100).checked_sub(1)?;
+        Some(Self {
+            mean_s: waits.iter().copied().map(f64::from).sum::<f64>() / waits.len() as f64,
+            p95_s: *waits.select_nth_unstable(p95_rank).1,
+        })
+    }
 }
 
 /// The parts of a score, in hours. They add up to it.
@@ -119,17 +139,16 @@ impl Outcome {
         let paid_hours = hours(self.workers.iter().map(WorkerRecord::paid));
         let floor_hours = hours(self.tasks.iter().map(|t| t.end - t.start)) / slots;
         let wait_hours = hours(waits.iter().copied());
-        // A trace is never empty.
-        let p95_rank = (waits.len() * 95).div_ceil(100) - 1;
+        let waits = Waits::of(&mut waits).expect("a trace is never empty");
         Summary {
-            policy: self.policy.name(),
+            policy: self.policy.to_string(),
             tasks: self.tasks.len(),
             killed: self.killed,
             paid_hours,
             floor_hours,
             wait_hours,
-            mean_wait_s: wait_hours * 3600.0 / waits.len() as f64,
-            p95_wait_s: *waits.select_nth_unstable(p95_rank).1,
+            mean_wait_s: waits.mean_s,
+            p95_wait_s: waits.p95_s,
             score: paid_hours - floor_hours + self.scenario.wait_price * wait_hours / slots,
         }
     }

@@ -160,6 +160,16 @@ impl Pool {
         (counts.waiting + counts.in_flight) as u32
     }
 
+    /// The tasks that SQS says are waiting.
+    pub(super) fn backlog(&self) -> u32 {
+        self.world.queues[0].shown.waiting as u32
+    }
+
+    /// The workers that have booted, and have not been retired.
+    pub(super) fn in_service(&self) -> u32 {
+        self.levels.open as u32
+    }
+
     /// The workers that would run every task at once.
     pub(super) fn want(&self) -> u32 {
         self.demand().div_ceil(self.scenario.slots)

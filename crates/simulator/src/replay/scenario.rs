@@ -1,5 +1,6 @@
 //! The settings of a replay.
 
+use std::fmt;
 use std::time::Duration;
 
 use fleet::Time;
@@ -27,8 +28,12 @@ pub struct Scenario {
     pub max: u32,
     /// The time from a launch until the worker takes work.
     pub boot: Second,
-    /// How many idle workers cost as much as one worker's worth of waiting tasks.
+    /// How many minutes of an idle worker are worth one minute less in the queue for its tasks.
     pub wait_price: f64,
+    /// The time within which penstock is to start 95% of tasks. The price then only scores a run.
+    pub wait_target: Option<Second>,
+    /// The IANA name of the zone whose clock the work follows.
+    pub time_zone: Option<&'static str>,
     /// Decides which worker gets each task.
     pub seed: u64,
     /// What penstock learns from the workers. The peers ignore it.
@@ -49,6 +54,8 @@ impl Default for Scenario {
             max: 2000,
             boot: 120,
             wait_price: 4.0,
+            wait_target: None,
+            time_zone: None,
             seed: 0,
             worker_kind: WorkerKind::Reporting,
             explain: false,
@@ -59,10 +66,21 @@ impl Default for Scenario {
 }
 
 impl Scenario {
+    /// The fewest and the most workers that `policy` may have.
+    pub(super) fn bounds(&self, policy: Policy) -> (u32, u32) {
+        match policy {
+            Policy::Fixed { workers } => (workers, workers),
+            _ => (self.min, self.max),
+        }
+    }
+
     /// A world with this fleet in it, for `policy` to size.
     pub(super) fn world(&self, policy: Policy) -> World {
         let has_stack = policy == Policy::Penstock;
-        let (boot, rough) = (Duration::from_secs(self.boot.into()), u32::from(self.rough));
+        // A fixed fleet has been up since before the trace began.
+        let is_fixed = matches!(policy, Policy::Fixed { .. });
+        let boot = if is_fixed { 0 } else { self.boot };
+        let rough = u32::from(self.rough);
         let workers = WorkerSpec {
             kind: if has_stack {
                 self.worker_kind
@@ -70,17 +88,24 @@ impl Scenario {
                 WorkerKind::Plain
             },
             slots: self.slots,
-            startup: boot,
-            startup_spread: Duration::from_secs((rough * self.boot / 3).into()),
+            startup: Duration::from_secs(boot.into()),
+            startup_spread: Duration::from_secs((rough * boot / 3).into()),
             ..WorkerSpec::default()
         };
-        let mut group = GroupSpec::fleet(GROUP, STACK, "tasks")
-            .tagged("penstock:slots", self.slots)
-            .tagged("penstock:wait-price", self.wait_price);
+        let mut group =
+            GroupSpec::fleet(GROUP, STACK, "tasks").tagged("penstock:slots", self.slots);
+        group = match self.wait_target {
+            Some(target) => group.tagged("penstock:wait-target", format!("{target}s")),
+            None => group.tagged("penstock:wait-price", self.wait_price),
+        };
+        if let Some(zone) = self.time_zone {
+            group = group.tagged("penstock:time-zone", zone);
+        }
         if workers.kind == WorkerKind::Plain {
             group = group.tagged("penstock:workers", "plain");
         }
-        (group.min, group.max, group.boot) = (self.min, self.max, boot - workers.startup_spread);
+        (group.min, group.max) = self.bounds(policy);
+        group.boot = workers.startup - workers.startup_spread;
         group.zones = if self.rough { 3 } else { 1 };
         let mut world = World::with(Setup {
             seed: self.seed,
@@ -121,9 +146,21 @@ pub enum Policy {
         /// For how long past demand holds the fleet up.
         hold: Second,
     },
+    /// Auto Scaling's target tracking, on the backlog per instance.
+    TargetTracking {
+        /// The wait that its owner accepts, from which its target follows.
+        latency: Second,
+    },
+    /// The same workers all the time.
+    Fixed {
+        /// How many.
+        workers: u32,
+    },
 }
 
 impl Policy {
+    /// Target tracking for an owner who accepts five minutes' wait.
+    pub const TARGET_TRACKING: Self = Self::TargetTracking { latency: 300 };
     /// KEDA with its default timing.
     pub const KEDA: Self = Self::Keda { hold: 300 };
     /// Buildkite with its default timing.
@@ -159,12 +196,12 @@ impl Policy {
     /// For how long it holds spare workers, if that is a setting.
     pub fn hold(self) -> Option<Second> {
         match self {
-            Self::Penstock | Self::Turbine => None,
             Self::Keda { hold } | Self::Buildkite { hold } | Self::Mwaa { hold } => Some(hold),
+            _ => None,
         }
     }
 
-    /// Its name on the command line and in results.
+    /// Its name, without the size of a fixed fleet.
     pub fn name(self) -> &'static str {
         match self {
             Self::Penstock => "penstock",
@@ -172,6 +209,18 @@ impl Policy {
             Self::Keda { .. } => "keda",
             Self::Buildkite { .. } => "buildkite",
             Self::Mwaa { .. } => "mwaa",
+            Self::TargetTracking { .. } => "target-tracking",
+            Self::Fixed { .. } => "fixed",
+        }
+    }
+}
+
+/// Its name on the command line and in results.
+impl fmt::Display for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Fixed { workers } => write!(f, "fixed:{workers}"),
+            _ => f.write_str(self.name()),
         }
     }
 }

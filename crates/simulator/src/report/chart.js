@@ -1,7 +1,7 @@
 "use strict";
 
 const number = (value, digits = 0) => value.toLocaleString("en-US", { maximumFractionDigits: digits });
-const colour = (name) => `var(--${name})`;
+const colour = (name) => `var(--${name.split(":")[0]})`;
 
 function add(parent, tag, attributes = {}, text = "") {
   const element = document.createElementNS(parent.namespaceURI, tag);

@@ -5,6 +5,7 @@ mod timeline;
 
 pub use live::{LiveReport, LiveSummary};
 
+use fleet::Time;
 use serde::Serialize;
 
 use crate::replay::{Error, Outcome, Policy, Scenario, Summary, replay_each};
@@ -27,11 +28,17 @@ pub struct Report<'a> {
     pub outcomes: &'a [Outcome],
     /// Dollars for one worker for an hour.
     pub hourly_cost: Option<f64>,
+    /// When the trace began, if it has real dates.
+    pub began: Option<Time>,
+    /// Sentences to put above the results. The first leads.
+    pub lead: &'a [String],
 }
 
 #[derive(Serialize)]
 struct Page<'a> {
     title: &'a str,
+    began: Option<Time>,
+    lead: &'a [String],
     slots: u32,
     min: u32,
     max: u32,
@@ -72,6 +79,8 @@ impl Report<'_> {
         };
         let page = Page {
             title: self.title,
+            began: self.began,
+            lead: self.lead,
             slots: self.scenario.slots,
             min: self.scenario.min,
             max: self.scenario.max,
@@ -111,6 +120,8 @@ impl Report<'_> {
             ..self.scenario
         };
         let others: Vec<_> = match outcome.policy {
+            // A wait target takes the place of the price.
+            Policy::Penstock if own.wait_target.is_some() => Vec::new(),
             Policy::Penstock => (self.prices().into_iter())
                 .filter(|&wait_price| wait_price != own.wait_price)
                 .map(|wait_price| (self.trace, Scenario { wait_price, ..own }, Policy::Penstock))
@@ -121,7 +132,8 @@ impl Report<'_> {
                 .collect(),
         };
         let point = |outcome: &Outcome| Point {
-            price: (outcome.policy == Policy::Penstock).then_some(outcome.scenario.wait_price),
+            price: (outcome.policy == Policy::Penstock && own.wait_target.is_none())
+                .then_some(outcome.scenario.wait_price),
             hold: outcome.policy.hold(),
             summary: outcome.summary(),
         };

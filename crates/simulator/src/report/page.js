@@ -2,6 +2,7 @@
 function showResults() {
   const { tasks, floor_hours } = policies[0].summary;
   document.title = byId("title").textContent = `penstock simulate: ${page.title}`;
+  for (const sentence of page.lead) add(byId("lead"), "p", {}, sentence);
   byId("settings").textContent = [
     `${number(tasks)} tasks`, `${page.slots} ${page.slots === 1 ? "slot" : "slots"} a worker`,
     `${page.min} to ${number(page.max)} ${page.worker_kind} workers`, `boot ${page.boot} s`,

@@ -9,10 +9,10 @@ const MONTHS: [&str; 12] = [
 
 /// What is wrong with a cell, as the end of a sentence that begins with its text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
-    /// It has no value.
-    #[error("is empty: leave out tasks that never ran or have not finished")]
-    Empty,
+pub enum CellError {
+    /// Its row ends before it.
+    #[error("is missing, because the row is cut short")]
+    Missing,
     /// It is neither a number nor a timestamp.
     #[error("is not a time: write seconds, or a timestamp like 2026-01-31 14:05:00")]
     NotATime,
@@ -78,62 +78,60 @@ impl Dialect {
         }
     }
 
-    pub(super) fn moment(&self, cell: &str, unit: Option<f64>) -> Result<Moment, Fault> {
+    pub(super) fn moment(&self, cell: &str, unit: Option<f64>) -> Result<Moment, CellError> {
         match split_timestamp(cell) {
             Some((date, clock)) => self.timestamp(date, clock).map(Moment::Timestamp),
             None => match self.seconds(cell, unit) {
-                Ok(seconds) if seconds >= 1e11 => Err(Fault::TooLate),
+                Ok(seconds) if seconds >= 1e11 => Err(CellError::TooLate),
                 Ok(seconds) => Ok(Moment::Count(seconds)),
-                Err(Fault::NotADuration) => Err(Fault::NotATime),
+                Err(CellError::NotADuration) => Err(CellError::NotATime),
                 Err(fault) => Err(fault),
             },
         }
     }
 
-    pub(super) fn seconds(&self, cell: &str, unit: Option<f64>) -> Result<f64, Fault> {
-        let seconds = if cell.is_empty() {
-            return Err(Fault::Empty);
-        } else if is_numeric(cell) {
+    pub(super) fn seconds(&self, cell: &str, unit: Option<f64>) -> Result<f64, CellError> {
+        let seconds = if is_numeric(cell) {
             self.number(cell)? * unit.unwrap_or(1.0)
         } else {
-            let length: SignedDuration = cell.parse().map_err(|_| Fault::NotADuration)?;
+            let length: SignedDuration = cell.parse().map_err(|_| CellError::NotADuration)?;
             length.as_secs_f64()
         };
         if seconds < 0.0 {
-            return Err(Fault::Negative);
+            return Err(CellError::Negative);
         }
         Ok(seconds)
     }
 
-    fn number(&self, cell: &str) -> Result<f64, Fault> {
+    fn number(&self, cell: &str) -> Result<f64, CellError> {
         let decimal = match (proves_decimal_mark(cell), self.decimal_mark) {
-            (Some(own), Some(usual)) if own != usual => return Err(Fault::DecimalOrThousands),
+            (Some(own), Some(usual)) if own != usual => return Err(CellError::DecimalOrThousands),
             (_, Some(mark)) => mark,
             _ if !cell.contains(',') && (self.trusts_points || !cell.contains('.')) => '.',
-            _ => return Err(Fault::DecimalOrThousands),
+            _ => return Err(CellError::DecimalOrThousands),
         };
         let (whole, fraction) = cell.split_once(decimal).unwrap_or((cell, ""));
         let groups = || whole.split(|c: char| matches!(c, '.' | ',') || c.is_whitespace());
         if groups().skip(1).any(|group| group.len() != 3) {
-            return Err(Fault::NotADuration);
+            return Err(CellError::NotADuration);
         }
         let mut digits: String = groups().collect();
         if !fraction.is_empty() {
             digits.extend([".", fraction]);
         }
         let number = digits.parse().ok().filter(|n: &f64| n.is_finite());
-        number.ok_or(Fault::NotADuration)
+        number.ok_or(CellError::NotADuration)
     }
 
-    fn timestamp(&self, date: &str, clock: &str) -> Result<f64, Fault> {
+    fn timestamp(&self, date: &str, clock: &str) -> Result<f64, CellError> {
         let date = self.date(date)?;
         let midnight = date.to_datetime(Time::midnight());
         let midnight = midnight.duration_since(jiff::civil::datetime(1970, 1, 1, 0, 0, 0, 0));
-        Ok(midnight.as_secs_f64() + utc_seconds(clock).ok_or(Fault::NotATime)?)
+        Ok(midnight.as_secs_f64() + utc_seconds(clock).ok_or(CellError::NotATime)?)
     }
 
-    fn date(&self, text: &str) -> Result<Date, Fault> {
-        let [a, b, c] = date_parts(text).ok_or(Fault::NotATime)?;
+    fn date(&self, text: &str) -> Result<Date, CellError> {
+        let [a, b, c] = date_parts(text).ok_or(CellError::NotATime)?;
         let is_name = |part: &str| part.starts_with(char::is_alphabetic);
         let (year, month, day) = match self.day_first {
             _ if a.len() == 4 && !is_name(a) => (a, b, c),
@@ -141,10 +139,16 @@ impl Dialect {
             _ if is_name(b) || text.contains('.') => (c, b, a),
             Some(true) => (c, b, a),
             Some(false) => (c, a, b),
-            None => return Err(Fault::DayOrMonth),
+            None => return Err(CellError::DayOrMonth),
         };
-        calendar_date(year, month, day).ok_or(Fault::NotATime)
+        calendar_date(year, month, day).ok_or(CellError::NotATime)
     }
+}
+
+/// Whether this is how some database or spreadsheet writes "no value".
+pub(super) fn is_null(cell: &str) -> bool {
+    let nulls = ["", "null", "\\N", "[null]", "<null>", "none", "NaT"];
+    nulls.iter().any(|null| cell.eq_ignore_ascii_case(null))
 }
 
 fn is_numeric(cell: &str) -> bool {

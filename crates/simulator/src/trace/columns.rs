@@ -30,6 +30,7 @@ const END: &[&str] = &[
     "stop",
     "stopped",
 ];
+const QUEUE: &[&str] = &["queue", "queuename"];
 const DURATION: &[&str] = &["duration", "runtime", "elapsed", "length"];
 
 /// What may follow a name without changing its meaning, as in `queued_dttm` or `Created At`.
@@ -69,6 +70,10 @@ pub(super) enum Length {
 pub(super) struct Columns {
     pub(super) arrival: Column,
     pub(super) length: Length,
+    /// When a task started, if that is not also its arrival.
+    pub(super) start: Option<Column>,
+    /// The place of its queue's name.
+    pub(super) queue: Option<usize>,
     /// How many cells the header has.
     pub(super) width: usize,
 }
@@ -90,7 +95,12 @@ impl Columns {
         } else {
             return Ok(None);
         };
+        let start = best(row, START).ok().flatten();
         Ok(Some(Self {
+            start: start.filter(|start| *start != arrival),
+            queue: row
+                .iter()
+                .position(|name| QUEUE.contains(&letters(name).as_str())),
             arrival,
             length,
             width: row.len(),
@@ -127,10 +137,13 @@ fn best(row: &StringRecord, stems: &[&str]) -> Result<Option<Column>, Rivals> {
     Ok(None)
 }
 
+fn letters(name: &str) -> String {
+    name.to_lowercase()
+        .replace(|c: char| !c.is_alphanumeric(), "")
+}
+
 fn named(stem: &str, place: usize, name: &str) -> Option<Column> {
-    let letters = name
-        .to_lowercase()
-        .replace(|c: char| !c.is_alphanumeric(), "");
+    let letters = letters(name);
     let rest = letters.strip_prefix(stem)?;
     let unit = (FILLERS.iter())
         .filter(|filler| !(stem.is_empty() && filler.is_empty()))

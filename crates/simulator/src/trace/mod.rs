@@ -5,7 +5,7 @@ mod columns;
 mod read;
 mod workloads;
 
-pub use cells::Fault;
+pub use cells::CellError;
 pub use read::{Error, History};
 pub use workloads::Workload;
 
@@ -31,7 +31,7 @@ pub struct Task {
     pub duration: Second,
 }
 
-/// At least one task, in order of arrival. Second 0 is a Monday at 00:00 UTC.
+/// At least one task, in order of arrival.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Trace {
     tasks: Vec<Task>,

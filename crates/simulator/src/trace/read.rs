@@ -1,19 +1,22 @@
 //! Reads a user's task history from CSV.
 
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::mem::discriminant;
 use std::ops::Range;
 
 use csv::StringRecord;
 use encoding_rs_io::DecodeReaderBytes;
+use fleet::Time;
 
-use super::cells::{Dialect, Fault, Moment};
+use super::cells::{CellError, Dialect, Moment, is_null};
 use super::columns::{Column, Columns, Length, Rivals};
 use super::{DAY, LONGEST_TRACE, Second, Task, Trace};
 
 const LARGEST_FILE: u64 = 1 << 30;
 const MOST_TASKS: usize = 20_000_000;
 const LONGEST_TASK: Second = 30 * DAY;
+const MOST_QUEUES_NAMED: usize = 20;
 /// The header is among this many rows, and within this many bytes of the start.
 const HEADER_ROWS: usize = 20;
 const HEADER_BYTES: usize = 1 << 16;
@@ -37,6 +40,12 @@ pub enum Error {
     TooLarge,
     #[error("it has no tasks")]
     NoTasks,
+    #[error("none of its {0} rows has both an arrival and a duration, as a task that ran would")]
+    NoneRan(usize),
+    #[error("it has no column named \"queue\" to pick a queue by")]
+    NoQueueColumn,
+    #[error("no row is of the queue {asked:?}: it has {found:?}")]
+    NoSuchQueue { asked: String, found: Vec<String> },
     #[error(
         "no row among its first {HEADER_ROWS} names the columns: it must be CSV, with an arrival \
          (arrival_s, queued_dttm, created_at, ...) and either a duration (duration_s, ...) or an \
@@ -50,7 +59,7 @@ pub enum Error {
         line: usize,
         column: String,
         value: String,
-        fault: Fault,
+        fault: CellError,
     },
     #[error(
         "line {line} has {cells} cells, but the header has {width}: put quotes around values \
@@ -69,11 +78,15 @@ pub enum Error {
     )]
     SerialDates(String),
     #[error(
-        "line {line} arrives {days} days after the start, and a trace covers {} at most: check \
-         that row and the earliest, or export a shorter period",
+        "line {line} arrives {days} days {relation}, and a trace covers {} at most: check that \
+         row, or export a shorter period",
         LONGEST_TRACE / DAY
     )]
-    TooLong { line: usize, days: u64 },
+    TooLong {
+        line: usize,
+        days: u64,
+        relation: &'static str,
+    },
 }
 
 /// A trace, and how it was found in its file.
@@ -83,22 +96,31 @@ pub struct History {
     pub trace: Trace,
     /// Says which columns were read.
     pub columns: String,
+    /// When the first task arrived, if the file says.
+    pub began: Option<Time>,
+    /// How many rows were left out, as tasks that were never queued, never ran or had not finished.
+    pub never_ran: usize,
+    /// The waits that the file itself shows, for each task with a start after its arrival.
+    pub recorded_waits: Vec<Second>,
+    /// The first few queues that its tasks came from, if the file says.
+    pub queues: Vec<String>,
 }
 
 impl History {
     /// Reads CSV with one row for each task. docs/simulate.md lists the forms that it takes.
     pub fn from_csv(input: impl Read) -> Result<Self, Error> {
+        Self::of_queues(input, &[])
+    }
+
+    /// The same, with only the rows of these queues. No queue means all.
+    pub fn of_queues(input: impl Read, queues: &[String]) -> Result<Self, Error> {
         let mut bytes = Vec::new();
         (DecodeReaderBytes::new(input).take(LARGEST_FILE + 1)).read_to_end(&mut bytes)?;
         if bytes.len() as u64 > LARGEST_FILE {
             return Err(Error::TooLarge);
         }
         let text = String::from_utf8_lossy(&bytes);
-        let table = Table::find(&text)?;
-        Ok(Self {
-            trace: table.trace()?,
-            columns: table.columns.to_string(),
-        })
+        Table::find(&text)?.history(queues)
     }
 }
 
@@ -115,6 +137,17 @@ struct Row {
     at: usize,
     arrival: f64,
     duration: Second,
+}
+
+/// What the rows of the chosen queues hold.
+#[derive(Default)]
+struct Rows {
+    tasks: Vec<Row>,
+    /// The first time that was read, which every other must be written like.
+    first: Option<Moment>,
+    never_ran: usize,
+    waits: Vec<Second>,
+    queues: BTreeSet<String>,
 }
 
 impl<'a> Table<'a> {
@@ -144,69 +177,134 @@ impl<'a> Table<'a> {
         })
     }
 
-    fn trace(&self) -> Result<Trace, Error> {
-        let (rows, dated) = self.rows()?;
-        let by_arrival = |a: &&Row, b: &&Row| a.arrival.total_cmp(&b.arrival);
-        let first = rows.iter().min_by(by_arrival).ok_or(Error::NoTasks)?;
-        let last = rows.iter().max_by(by_arrival).ok_or(Error::NoTasks)?;
+    fn history(&self, queues: &[String]) -> Result<History, Error> {
+        let mut rows = self.rows(queues)?;
+        let arrivals = || rows.tasks.iter().map(|row| row.arrival);
+        let first = arrivals().reduce(f64::min).ok_or(match rows.never_ran {
+            0 => Error::NoTasks,
+            count => Error::NoneRan(count),
+        })?;
+        let last = arrivals().fold(first, f64::max);
         if self.columns.arrival.unit.is_none()
-            && SERIAL_DATES.contains(&first.arrival)
-            && last.arrival - first.arrival < f64::from(LONGEST_TRACE / DAY)
+            && SERIAL_DATES.contains(&first)
+            && last - first < f64::from(LONGEST_TRACE / DAY)
         {
             return Err(Error::SerialDates(self.columns.arrival.name.clone()));
         }
-        let origin = if dated || first.arrival >= UNIX_TIME {
-            first.arrival
-        } else {
-            0.0
-        };
-        if last.arrival - origin > f64::from(LONGEST_TRACE) {
-            let days = (last.arrival - origin) as u64 / u64::from(DAY);
-            return Err(Error::TooLong {
-                line: self.line(last.at),
-                days,
-            });
+        let is_dated = matches!(rows.first, Some(Moment::Timestamp(_))) || first >= UNIX_TIME;
+        let origin = if is_dated { first } else { 0.0 };
+        if last - origin > f64::from(LONGEST_TRACE) {
+            return Err(self.too_long(&mut rows.tasks));
         }
-        let tasks = rows.iter().map(|row| Task {
+        let tasks = rows.tasks.iter().map(|row| Task {
             arrival: (row.arrival - origin).round() as Second,
             duration: row.duration,
         });
-        Trace::new(tasks.collect()).ok_or(Error::NoTasks)
+        Ok(History {
+            trace: Trace::new(tasks.collect()).ok_or(Error::NoTasks)?,
+            columns: self.columns.to_string(),
+            began: is_dated.then(|| Time::from_unix(origin as u64)),
+            never_ran: rows.never_ran,
+            recorded_waits: rows.waits,
+            queues: rows.queues.into_iter().collect(),
+        })
     }
 
-    /// The rows, and whether their times are timestamps.
-    fn rows(&self) -> Result<(Vec<Row>, bool), Error> {
-        let mut dialect = Dialect::separated_by(self.separator);
-        let used = self.columns.used();
-        self.each_row(|_, cells| {
-            used.iter()
-                .for_each(|column| dialect.learn(cell(cells, column)));
-            Ok(())
-        })?;
+    /// Blames the row that is furthest from the middle one, of rows that span too long.
+    fn too_long(&self, rows: &mut [Row]) -> Error {
+        rows.sort_by(|a, b| a.arrival.total_cmp(&b.arrival));
+        let (first, middle, last) = (
+            &rows[0],
+            rows[rows.len() / 2].arrival,
+            &rows[rows.len() - 1],
+        );
+        let (row, seconds, relation) = if last.arrival - first.arrival <= f64::from(LONGEST_TRACE) {
+            (last, last.arrival, "after second 0")
+        } else if middle - first.arrival > last.arrival - middle {
+            (first, middle - first.arrival, "before most other rows")
+        } else {
+            (last, last.arrival - middle, "after most other rows")
+        };
+        let (line, days) = (self.line(row.at), seconds as u64 / u64::from(DAY));
+        Error::TooLong {
+            line,
+            days,
+            relation,
+        }
+    }
 
-        let mut rows = Vec::new();
-        let mut first = None;
+    fn rows(&self, queues: &[String]) -> Result<Rows, Error> {
+        let dialect = self.survey(queues)?;
+        let (used, mut rows) = (self.columns.used(), Rows::default());
         self.each_row(|at, cells| {
+            let queue = self.queue(cells);
+            if !queues.is_empty() && !queues.iter().any(|asked| Some(asked.as_str()) == queue) {
+                return Ok(());
+            }
+            let bad_cell = |(column, fault): (&Column, CellError)| Error::Cell {
+                line: self.line(at),
+                column: column.name.clone(),
+                value: cell(cells, column).chars().take(60).collect(),
+                fault,
+            };
+            if let Some(column) = used.iter().find(|column| column.place >= cells.len()) {
+                return Err(bad_cell((column, CellError::Missing)));
+            }
+            if used.iter().any(|column| is_null(cell(cells, column))) {
+                rows.never_ran += 1;
+                return Ok(());
+            }
             let (arrival, duration) =
-                self.task(cells, &dialect, &mut first)
-                    .map_err(|(column, fault)| Error::Cell {
-                        line: self.line(at),
-                        column: column.name.clone(),
-                        value: cell(cells, column).chars().take(60).collect(),
-                        fault,
-                    })?;
-            rows.push(Row {
+                (self.task(cells, &dialect, &mut rows.first)).map_err(bad_cell)?;
+            rows.tasks.push(Row {
                 at,
                 arrival,
                 duration,
             });
-            if rows.len() > MOST_TASKS {
-                Err(Error::TooLarge)
-            } else {
-                Ok(())
+            rows.waits.extend(self.wait(cells, &dialect, arrival));
+            note_queue(&mut rows.queues, queue);
+            if rows.tasks.len() > MOST_TASKS {
+                return Err(Error::TooLarge);
             }
+            Ok(())
         })?;
-        Ok((rows, matches!(first, Some(Moment::Timestamp(_)))))
+        Ok(rows)
+    }
+
+    /// Learns how the file writes its cells, and checks that it has each of these queues.
+    fn survey(&self, queues: &[String]) -> Result<Dialect, Error> {
+        if !queues.is_empty() && self.columns.queue.is_none() {
+            return Err(Error::NoQueueColumn);
+        }
+        let mut dialect = Dialect::separated_by(self.separator);
+        let (used, mut unseen, mut found) = (self.columns.used(), queues.to_vec(), BTreeSet::new());
+        self.each_row(|_, cells| {
+            used.iter()
+                .for_each(|column| dialect.learn(cell(cells, column)));
+            unseen.retain(|asked| Some(asked.as_str()) != self.queue(cells));
+            note_queue(&mut found, self.queue(cells));
+            Ok(())
+        })?;
+        let found = found.into_iter().collect();
+        unseen.pop().map_or(Ok(dialect), |asked| {
+            Err(Error::NoSuchQueue { asked, found })
+        })
+    }
+
+    fn queue<'c>(&self, cells: &'c StringRecord) -> Option<&'c str> {
+        cells.get(self.columns.queue?)
+    }
+
+    /// None if the start is unreadable or comes first, as for a task that was deferred and queued
+    /// again. The replay does not need it.
+    fn wait(&self, cells: &StringRecord, dialect: &Dialect, arrival: f64) -> Option<Second> {
+        let column = self.columns.start.as_ref()?;
+        let (Moment::Count(start) | Moment::Timestamp(start)) =
+            dialect.moment(cell(cells, column), column.unit).ok()?;
+        let wait = (start - arrival).round();
+        (0.0..=f64::from(LONGEST_TRACE))
+            .contains(&wait)
+            .then_some(wait as Second)
     }
 
     fn task(
@@ -214,10 +312,10 @@ impl<'a> Table<'a> {
         cells: &StringRecord,
         dialect: &Dialect,
         first: &mut Option<Moment>,
-    ) -> Result<(f64, Second), (&Column, Fault)> {
+    ) -> Result<(f64, Second), (&Column, CellError)> {
         let mut time = |column| match dialect.moment(cell(cells, column), column.unit) {
             Ok(moment) if discriminant(first.get_or_insert(moment)) != discriminant(&moment) => {
-                Err((column, Fault::Mixed))
+                Err((column, CellError::Mixed))
             }
             Ok(Moment::Count(seconds) | Moment::Timestamp(seconds)) => Ok(seconds),
             Err(fault) => Err((column, fault)),
@@ -231,9 +329,9 @@ impl<'a> Table<'a> {
             }
         };
         if seconds < 0.0 {
-            Err((column, Fault::Backwards))
+            Err((column, CellError::Backwards))
         } else if seconds > f64::from(LONGEST_TASK) {
-            Err((column, Fault::TooLong))
+            Err((column, CellError::TooLong))
         } else {
             Ok((arrival, (seconds.round() as Second).max(1)))
         }
@@ -273,6 +371,14 @@ impl<'a> Table<'a> {
         let from_row = self.text[at..].trim_start_matches(['\r', '\n']);
         let above = &self.text[..self.text.len() - from_row.len()];
         1 + above.matches(['\r', '\n']).count() - above.matches("\r\n").count()
+    }
+}
+
+fn note_queue(queues: &mut BTreeSet<String>, queue: Option<&str>) {
+    if let Some(new) =
+        queue.filter(|name| queues.len() < MOST_QUEUES_NAMED && !queues.contains(*name))
+    {
+        queues.insert(new.to_owned());
     }
 }
 

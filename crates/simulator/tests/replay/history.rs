@@ -65,8 +65,8 @@ fn a_file_that_cannot_be_trusted_is_refused_with_the_place_and_the_cause() {
             "\"start_date\" and \"start_time\" mean the same",
         ),
         (
-            "arrival_s,duration_s\n0,1\n\n\n5,\n",
-            "line 5: \"duration_s\" has \"\", which is empty",
+            "arrival_s,duration_s\n0,1\n\n\n5\n",
+            "line 5: \"duration_s\" has \"\", which is missing",
         ),
         (
             "title\r\narrival_s,duration_s\r\n0,1\r\n5,NaN\r\n",
@@ -120,12 +120,70 @@ fn a_file_that_cannot_be_trusted_is_refused_with_the_place_and_the_cause() {
         ),
         (
             "queued,duration\n2026-02-03 10:00,5\n1970-01-01 00:00,5\n",
-            "line 2 arrives 20487 days after",
+            "line 3 arrives 20487 days before most other rows",
         ),
+        (
+            "queued,duration\n2026-02-03 10:00,5\n2062-02-03 10:00,5\n2026-02-04 10:00,5\n",
+            "line 3 arrives 13148 days after most other rows",
+        ),
+        (
+            "queued,duration\n1768348800,5\n0,5\n1768348900,5\n",
+            "line 3 arrives 20467 days before",
+        ),
+        ("queued,duration\nNULL,0\n", "none of its 1 rows has both"),
     ] {
         let error = History::from_csv(text.as_bytes())
             .expect_err(text)
             .to_string();
         assert!(error.contains(expected), "{text}: {error}");
+    }
+}
+
+/// Airflow's `task_instance`: two tasks that ran, one deferred, one skipped, one running, and one of
+/// another queue.
+const AIRFLOW: &str = "\
+task_id,start_date,end_date,duration,state,queue,queued_dttm,scheduled_dttm,queued_by_job_id,updated_at
+a,2026-01-14 00:00:20+00,2026-01-14 00:01:50+00,90,success,default,2026-01-14 00:00:00+00,,7,
+b,2026-01-14 00:11:00+00,2026-01-14 00:11:05+00,5,failed,default,2026-01-14 00:10:00+00,,7,
+c,2026-01-14 00:15:00+00,2026-01-14 00:21:00+00,360,success,default,2026-01-14 00:20:00+00,,7,
+d,2026-01-14 00:12:00+00,2026-01-14 00:12:00+00,0,skipped,default,NONE,,NONE,
+e,2026-01-14 00:30:10+00,NONE,NONE,running,default,2026-01-14 00:30:00+00,,7,
+f,2026-01-13 23:00:01+00,2026-01-13 23:00:08+00,7,success,gpu,2026-01-13 23:00:00+00,,7,
+";
+
+#[test]
+fn a_whole_airflow_export_gives_one_queue_with_its_dates_and_waits() {
+    for null in ["", "NULL", "\\N"] {
+        let text = AIRFLOW.replace("NONE", null);
+        let history = History::of_queues(text.as_bytes(), &["default".into()]).unwrap();
+        let tasks = history
+            .trace
+            .tasks()
+            .iter()
+            .map(|task| (task.arrival, task.duration));
+        assert_eq!(Vec::from_iter(tasks), [(0, 90), (600, 5), (1200, 360)]);
+        assert_eq!(history.began.map(fleet::Time::unix), Some(1_768_348_800));
+        assert_eq!(
+            (history.never_ran, history.recorded_waits),
+            (2, vec![20, 60])
+        );
+    }
+    assert_eq!(
+        History::from_csv(AIRFLOW.as_bytes()).unwrap().queues,
+        ["default", "gpu"]
+    );
+}
+
+#[test]
+fn a_queue_that_is_not_there_is_refused_with_those_that_are() {
+    for (text, expected) in [
+        (
+            AIRFLOW,
+            r#"no row is of the queue "GPU": it has ["default", "gpu"]"#,
+        ),
+        ("arrival_s,duration_s\n0,1\n", "no column named"),
+    ] {
+        let error = History::of_queues(text.as_bytes(), &["GPU".into()]).unwrap_err();
+        assert!(error.to_string().contains(expected), "{error}");
     }
 }

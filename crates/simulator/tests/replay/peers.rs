@@ -1,6 +1,6 @@
 //! Each peer's rule, on traces small enough to work out on paper.
 
-use simulator::replay::{Policy, Scenario};
+use simulator::replay::{Policy, Scenario, smallest_fixed_fleet};
 
 use crate::{lives, run, trace};
 
@@ -85,4 +85,79 @@ fn turbine_acts_on_an_old_window_and_then_waits_600_s() {
     assert_eq!(launches[..3], [600, 1200, 1800]);
     // From 1,800 to 2,100 one worker was busy, one idle, and one idle for part of the time.
     assert_eq!(outcome.workers[2].terminate, 2400);
+}
+
+#[test]
+fn a_fixed_fleet_is_up_from_the_start_and_stays() {
+    let outcome = run(
+        &trace(&[(0, 3, 100), (5000, 1, 10)]),
+        Scenario::default(),
+        Policy::Fixed { workers: 2 },
+    );
+    assert_eq!(lives(&outcome), [(0, 5010); 2]);
+    assert_eq!(
+        Vec::from_iter(outcome.tasks.iter().map(|task| task.start)),
+        [0, 0, 100, 5000]
+    );
+    assert_eq!(outcome.summary().policy, "fixed:2");
+}
+
+#[test]
+fn the_smallest_fixed_fleet_meets_the_wait_in_a_replay_and_one_fewer_does_not() {
+    let rng = &mut fastrand::Rng::with_seed(0);
+    let trace =
+        trace(&Vec::from_iter((0..60).map(|_| {
+            (rng.u32(..20_000), rng.usize(1..20), rng.u32(10..900))
+        })));
+    for (slots, wait) in [(1, 0), (1, 300), (4, 60)] {
+        let p95 = |workers| {
+            run(
+                &trace,
+                Scenario {
+                    slots,
+                    ..Scenario::default()
+                },
+                Policy::Fixed { workers },
+            )
+            .summary()
+            .p95_wait_s
+        };
+        let workers = smallest_fixed_fleet(&trace, slots, wait);
+        assert!(p95(workers) <= wait && p95(workers - 1) > wait, "{workers}");
+    }
+}
+
+#[test]
+fn target_tracking_grows_after_three_minutes_to_the_backlog_over_its_target() {
+    // A worker does 5 tasks within the latency, so 20 waiting ask for 4.
+    let outcome = run(
+        &trace(&[(0, 20, 60), (9000, 1, 60)]),
+        Scenario::default(),
+        Policy::TARGET_TRACKING,
+    );
+    // They leave 16 waiting at 240 s, and 4 fewer each minute. Each worker goes 15 minutes after
+    // the last minute that wanted it.
+    let ends = [1320, 1260, 1200, 1140].map(|end| (120, end));
+    assert_eq!(lives(&outcome)[..4], ends);
+}
+
+#[test]
+fn in_a_rough_world_boots_vary_counts_lag_and_zones_are_rebalanced() {
+    let rough = Scenario {
+        rough: true,
+        ..Scenario::default()
+    };
+    let batches = Vec::from_iter((0..30).map(|n| (0, 1, 600 + 400 * n)));
+    for policy in [Policy::Penstock, Policy::MWAA] {
+        let outcome = run(&trace(&batches), rough, policy);
+        assert_eq!((outcome.workers[0].launch, outcome.killed), (30, 0));
+        let starts = Vec::from_iter(outcome.tasks.iter().map(|task| task.start));
+        assert!(
+            (110..130).contains(&starts[0]) && starts[20] > starts[0] + 20,
+            "{starts:?}"
+        );
+    }
+    // Demand only falls, so any later launch is the group's own.
+    let outcome = run(&trace(&batches), rough, Policy::MWAA);
+    assert!(outcome.workers.len() > 30);
 }

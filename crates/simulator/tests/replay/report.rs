@@ -22,6 +22,8 @@ fn the_page_holds_the_whole_run_and_keeps_its_title_as_text() {
         scenario,
         outcomes: &outcomes,
         hourly_cost: None,
+        began: None,
+        lead: &[],
     };
     let html = report.to_html().unwrap();
 
