@@ -123,6 +123,8 @@ pub struct Agent {
     unwritten: Option<Gate>,
     /// Whether the worker had written no status when it was last signalled.
     signalled_early: bool,
+    /// Since when a worker that has had its signal has said that it holds nothing.
+    empty_since: Option<Time>,
     tag_check: Option<TagCheck>,
 }
 
@@ -148,6 +150,7 @@ impl Agent {
             healthy_at: None,
             unwritten: None,
             signalled_early: false,
+            empty_since: None,
             tag_check: None,
         }
     }
@@ -179,7 +182,11 @@ impl Agent {
             return tick;
         };
         let now = cloud.now();
+        let is_empty = |status: Status| status.is_fresh(now) && status.held == 0;
+        self.empty_since = matches!(sighting, Sighting::Stopping(Some(status)) if is_empty(status))
+            .then(|| self.empty_since.unwrap_or(now));
         let situation = Situation {
+            empty_since: self.empty_since,
             gate,
             unwritten: self.unwritten,
             worker: sighting,
@@ -195,6 +202,7 @@ impl Agent {
             Some(AgentAction::Signal) => {
                 if tick.on_host("signal the worker", host.signal()).is_some() {
                     self.signalled_early = sighting.status().is_none();
+                    self.empty_since = None;
                 }
             }
             Some(AgentAction::Seal(order)) => {

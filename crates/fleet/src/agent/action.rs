@@ -2,6 +2,10 @@
 
 use super::{Notice, Sighting};
 use crate::{Gate, Order, OrderKind, Time, Token};
+use std::time::Duration;
+
+/// Longer than an open receive and the age of a fresh status together.
+const REPEAT_AFTER_EMPTY_FOR: Duration = Duration::from_mins(1);
 
 pub(super) fn gate_for(order: Option<Order>, notice: Option<Notice>) -> Gate {
     let ordered = order.map_or(Gate::OPEN, Gate::from);
@@ -28,6 +32,8 @@ pub(super) struct Situation {
     pub(super) worker: Sighting,
     /// Whether the worker had written no status when it was last signalled.
     pub(super) signalled_early: bool,
+    /// Since when a worker that has had its signal has said that it holds nothing.
+    pub(super) empty_since: Option<Time>,
     pub(super) now: Time,
 }
 
@@ -58,11 +64,12 @@ impl Situation {
 
     /// A worker that missed its signal would work on for ever, and a worker that is starting can
     /// miss one. But some take a second signal as "quit now", so one that has written a status
-    /// gets another only while it says that it holds nothing.
+    /// gets another only after it has held nothing for a while: its last receive may bring a task.
     fn should_repeat_signal(self) -> bool {
-        (self.worker.status()).is_none_or(|status| {
-            self.signalled_early || (status.is_fresh(self.now) && status.held == 0)
-        })
+        let is_long_empty = |since| self.now.since(since) >= REPEAT_AFTER_EMPTY_FOR;
+        self.worker.status().is_none()
+            || self.signalled_early
+            || self.empty_since.is_some_and(is_long_empty)
     }
 }
 
@@ -72,7 +79,6 @@ mod tests {
     use super::Sighting::{Down, Reporting, Running, Stopping};
     use super::*;
     use crate::Status;
-    use std::time::Duration;
 
     const NOW: Time = Time::from_unix(1_000);
 
@@ -98,6 +104,7 @@ mod tests {
             unwritten: None,
             worker,
             signalled_early: false,
+            empty_since: None,
             now: NOW,
         }
     }
@@ -132,7 +139,13 @@ mod tests {
         for kind in [OrderKind::Open, OrderKind::Leave] {
             let action = |status| under(kind, Stopping(status)).action();
             assert_eq!((action(Some(busy)), action(Some(stale))), (None, None));
-            assert_eq!(action(Some(status(|_| {}))), Some(Signal));
+            for (empty_for, expected) in [(59, None), (60, Some(Signal))] {
+                let empty = Situation {
+                    empty_since: Some(NOW - Duration::from_secs(empty_for)),
+                    ..under(kind, Stopping(Some(status(|_| {}))))
+                };
+                assert_eq!(empty.action(), expected);
+            }
             assert_eq!(action(None), Some(Signal));
             let unheard = Situation {
                 signalled_early: true,

@@ -176,6 +176,12 @@ fn calm(world: &mut World, max: u32) -> Option<String> {
         world.run_for(Duration::from_secs(30));
         if let Some(what) = unrest(world) {
             restless_at = world.now();
+            // A task that is longer than `max-drain` can be cut short at every try.
+            if restless_at > START + FAULTS_LAST + SETTLES_WITHIN / 2 {
+                world.reconfigure(GROUP, |spec| {
+                    _ = spec.tags.insert("penstock:max-drain".into(), "1h".into())
+                });
+            }
             if restless_at > START + FAULTS_LAST + SETTLES_WITHIN {
                 return Some(what);
             }

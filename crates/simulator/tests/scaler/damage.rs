@@ -108,3 +108,20 @@ fn a_status_with_impossible_slots_does_not_stop_growth() {
     case.send_all(40, mins(30));
     case.within(secs(25), "the fleet grows", |case| case.desired() > 1);
 }
+
+#[test]
+fn a_time_in_the_memory_that_is_years_ahead_keeps_no_worker() {
+    let mut case = Case::new();
+    case.run_task(mins(1));
+    case.within(mins(1), "an invocation has ended", |case| {
+        case.now().unix() % 60 == 55
+    });
+    let mut stored = serde_json::json!(case.cloud().peek_memory(GROUP));
+    *stored.pointer_mut("/activity/unseen_work_at").unwrap() = 4_000_000_000_u32.into();
+    block_on(
+        case.cloud()
+            .save_memory(GROUP, &serde_json::from_value(stored).unwrap()),
+    )
+    .unwrap();
+    case.finishes_and_empties();
+}

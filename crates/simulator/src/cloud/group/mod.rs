@@ -208,6 +208,8 @@ impl ScalingGroup {
 
     fn launch_in_place_of(&mut self, old: InstanceId, zone: usize) {
         if let Some(launched) = self.launch(zone) {
+            // With another weight it could leave the zones as uneven as before, for ever.
+            self.machines[launched].weight = self.machine(&old).map_or(1, |old| old.weight);
             self.machines[launched].replaces = Some(old);
         }
     }
