@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+
 from penstock.testing import StageError, call
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -11,7 +11,8 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from harness.processes import BINARIES, NOWHERE, ROOT, Process, environment, eventually
+from harness.processes import BINARIES, NOWHERE, ROOT, Process, environment, eventually, moto_server
+from harness.soak import Soak
 from test_stages import Bucket, counts, new_queue
 
 PENSTOCK = BINARIES / "penstock"
@@ -161,6 +162,19 @@ def test_a_bad_stage_stops_the_run_before_any_message_is_taken(moto, project, so
     assert counts(queue) == (1, 0)
 
 
+def test_a_process_that_is_killed_as_it_starts_is_started_again(project):
+    source = """
+        import os, pathlib
+
+        if not (mark := pathlib.Path(__file__).with_name("killed")).exists():
+            mark.touch()
+            os.kill(os.getpid(), 9)
+        compute = bytes.upper
+    """
+    project.write(source, a="a")
+    assert project.summary()["saved"] == 1
+
+
 def test_a_process_that_cannot_be_replaced_stops_the_run(project):
     source = """
         import os
@@ -187,6 +201,11 @@ def test_a_path_is_the_local_file_or_a_copy_that_keeps_its_extension(moto, proje
     assert project.run().returncode == 0
     assert project.run(source=f"{bucket.url}/in", endpoint=moto).returncode == 0
     assert project.outputs() == {"a.txt": "a.txt .txt local in", "b.wav": "b.wav .wav remote out"}
+
+
+def test_a_file_that_changes_under_a_compute_fails(project):
+    project.write("def compute(path): path.write_text(''); return 'half'", a="whole")
+    assert "the input changed" in project.summary()["why"]["a"]
 
 
 OWN_IO = """
@@ -252,6 +271,28 @@ def test_own_loads_widen_when_they_are_slow(project):
     summary = project.summary("--compute-workers", "1")
     assert summary["loops"]["load"]["peak_depth"] > 20
     assert project.outputs() == {f"page-{n}": str(n) * 2 for n in range(300)}
+
+
+def test_own_loads_narrow_when_they_are_throttled(project):
+    source = """
+        import asyncio, penstock
+        running = 0
+
+        async def load(message):
+            global running
+            running += 1
+            await asyncio.sleep(0.05)
+            running -= 1
+            penstock.throttled()
+            print("beside", running)
+
+        def compute(data): ...
+    """
+    project.write(source, **dict.fromkeys(map(str, range(60)), ""))
+    beside = list(
+        map(int, re.findall(r"beside (\d+)", project.run("--compute-workers", "2").stderr))
+    )
+    assert max(beside[-15:]) < 4 < max(beside)
 
 
 def test_a_save_that_hangs_is_cancelled(project):
@@ -388,3 +429,11 @@ def test_the_program_in_the_description_of_the_pipe_is_a_stage(project):
 
     wrong = project.execute([*command, "sh", "-c", "echo hello >&0; sleep 600"])
     assert 'expected a line of JSON on the pipe, and got "hello\\n"' in wrong.stderr
+
+
+def test_no_message_is_lost_when_workers_and_their_processes_are_killed(tmp_path):
+    with moto_server(tmp_path) as moto:
+        result = Soak(moto, tmp_path, {}).run(messages=100, kill_every=40, python=True)
+    assert result["deleted"] == 100
+    assert result["deleted_without_output"] == result["missing_or_broken_outputs"] == []
+    assert result["stage_processes_killed"] > 0

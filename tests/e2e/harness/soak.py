@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import os
 import random
 import signal
 import subprocess
@@ -23,6 +24,13 @@ WORKERS = 3
 # moto's calls slow down with the length of the queue, so it is topped up rather than filled.
 LONGEST_QUEUE = 300
 FAULTS = {"fail": 0.03, "throttle": 0.02, "stall": 0.01, "cut": 0.02, "deny": 0.005}
+UPPER_CASE = """
+import time
+
+def compute(data):
+    time.sleep(0.05)  # Long enough for a kill to find it at work.
+    return data.upper()
+"""
 
 
 def content(index: int) -> bytes:
@@ -78,8 +86,23 @@ class Soak:
 
         return [index for index in range(messages) if not is_whole(index)]
 
-    def run(self, messages: int, kill_every: int) -> dict[str, Any]:
-        """Ends a worker each time `kill_every` more messages have been deleted."""
+    def kill_a_stage_process(self, worker: subprocess.Popen[bytes]) -> bool:
+        """It may be starting, idle or at work. False if the worker has none just now."""
+        with contextlib.suppress(OSError, IndexError):
+            lists = Path(f"/proc/{worker.pid}/task").glob("*/children")
+            children = [child for file in lists for child in file.read_text().split()]
+            stages = [c for c in children if b"stage.py" in Path(f"/proc/{c}/cmdline").read_bytes()]
+            os.kill(int(self.random.choice(stages)), signal.SIGKILL)
+            return True
+        return False
+
+    def run(self, messages: int, kill_every: int, python: bool = False) -> dict[str, Any]:
+        """Ends a worker each time `kill_every` more messages have been deleted.
+
+        With `python` the stage is a Python file, and its processes are killed ten times as often.
+        """
+        (file := self.folder / "stage.py").write_text(UPPER_CASE)
+        log, stage_kills = self.folder / "workers.log", 0
         began, signals = time.monotonic(), Counter[str]()
         deleted: list[str] = []
         deleted_unsaved: list[str] = []
@@ -93,17 +116,10 @@ class Soak:
 
             def start_worker() -> subprocess.Popen[bytes]:
                 places = ["--from", self.queue, "--to", "s3://soak/out"]
-                command = [
-                    str(BINARIES / "penstock"),
-                    "run",
-                    "exec",
-                    *places,
-                    "--",
-                    "tr",
-                    "a-z",
-                    "A-Z",
-                ]
-                log = self.folder / "workers.log"
+                stage = ["exec", *places, "--", "tr", "a-z", "A-Z"]
+                if python:
+                    stage = ["python", str(file), "--python", sys.executable, *places]
+                command = [str(BINARIES / "penstock"), "run", *stage]
                 return stack.enter_context(running(command, log, environment(between.url)))
 
             between.on_delete = on_delete
@@ -112,7 +128,9 @@ class Soak:
             progress, deadline = 0, time.monotonic() + 600
             while not feeding.done() or self.queued():
                 time.sleep(0.5)
-                assert all(worker.poll() is None for worker in workers), "a worker ended by itself"
+                assert all(worker.poll() is None for worker in workers), (
+                    f"a worker ended by itself: {log.read_text()[-3000:]}"
+                )
                 if len(deleted) > progress:
                     progress, deadline = len(deleted), time.monotonic() + 600
                 assert time.monotonic() < deadline, f"stuck after {progress} messages"
@@ -121,7 +139,10 @@ class Soak:
                     workers.pop(0).send_signal(how)
                     workers.append(start_worker())
                     signals[how.name] += 1
+                if python and progress >= (stage_kills + 1) * kill_every / 10:
+                    stage_kills += self.kill_a_stage_process(self.random.choice(workers))
             feeding.result()
+        errors = [line for line in log.read_text().splitlines() if "ERROR" in line]
         return {
             "messages": messages,
             "deleted": len(set(deleted)),
@@ -129,18 +150,21 @@ class Soak:
             "missing_or_broken_outputs": self.broken_outputs(messages),
             "deliveries": len(between.bodies),
             "signals": dict(signals),
+            "stage_processes_killed": stage_kills,
+            "items_failed_by_those_kills": sum("process was killed" in line for line in errors),
             "faults": dict(between.faults),
             "calls": dict(between.calls),
             "seconds": round(time.monotonic() - began),
         }
 
 
-def main(messages: int) -> int:
+def main(messages: int, stage: str) -> int:
     with tempfile.TemporaryDirectory() as folder, moto_server(Path(folder)) as moto:
-        result = Soak(moto, Path(folder), FAULTS | {"hang": 0.0005}).run(messages, kill_every=200)
+        soak = Soak(moto, Path(folder), FAULTS | {"hang": 0.0005})
+        result = soak.run(messages, kill_every=200, python={"exec": False, "python": True}[stage])
     print(json.dumps(result, indent=2))
     return bool(result["deleted_without_output"] or result["missing_or_broken_outputs"])
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1])))
+    sys.exit(main(int(sys.argv[1]), sys.argv[2]))

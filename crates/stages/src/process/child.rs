@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use penstock_lcs::WatchedChild;
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::frame::{BUFFER, Hello, read_header};
+use super::frame::BUFFER;
 use super::{Program, lock};
 use crate::process_group::ProcessGroup;
 
@@ -42,7 +42,10 @@ pub(super) struct Child {
     /// The end of what it has printed during the current call.
     printed: Arc<Mutex<Vec<u8>>>,
     closed_at: Option<Instant>,
-    pub(super) hello: Option<Hello>,
+    /// Whether it has said its hello.
+    pub(super) is_ready: bool,
+    /// Whether [`Child::explain`] found that something else had sent it SIGKILL.
+    pub(super) was_killed: bool,
 }
 
 impl Child {
@@ -91,7 +94,8 @@ impl Child {
             group,
             printed,
             closed_at: None,
-            hello: None,
+            is_ready: false,
+            was_killed: false,
         })
     }
 
@@ -107,17 +111,6 @@ impl Child {
     pub(super) fn writer(&self) -> io::Result<UnixStream> {
         self.pipe.get_ref().set_write_timeout(None)?;
         self.pipe.get_ref().try_clone()
-    }
-
-    pub(super) fn await_hello(
-        &mut self,
-        check: impl FnMut(&WatchedChild) -> io::Result<()>,
-    ) -> io::Result<Hello> {
-        let hello = match self.hello.take() {
-            Some(hello) => hello,
-            None => read_header(&mut self.pipe(check))?,
-        };
-        Ok(self.hello.insert(hello).clone())
     }
 
     pub(super) fn id(&self) -> u32 {
@@ -149,7 +142,7 @@ impl Child {
     }
 
     /// Ends it after `error` on its pipe, and says what happened, with the last that it printed.
-    pub(super) fn explain(mut self, error: &io::Error) -> String {
+    pub(super) fn explain(&mut self, error: &io::Error) -> String {
         use ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
         let has_hung_up = matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof);
         if !has_hung_up && self.exit_status().is_none() {
@@ -161,6 +154,7 @@ impl Child {
             _ if !has_hung_up => error.to_string(),
             None => "its process closed the pipe".to_owned(),
             Some(status) if status.signal() == Some(Signal::KILL.as_raw()) => {
+                self.was_killed = true;
                 "its process was killed (SIGKILL), as happens when memory runs out".to_owned()
             }
             Some(status) => format!("its process ended with {status}"),
@@ -177,7 +171,7 @@ impl Child {
 impl Drop for Child {
     fn drop(&mut self) {
         self.close();
-        if let Some(closed_at) = self.closed_at.filter(|_| self.hello.is_some()) {
+        if let Some(closed_at) = self.closed_at.filter(|_| self.is_ready) {
             wait_until(closed_at + EXIT_GRACE, || self.exit_status().is_some());
         }
         self.kill();

@@ -1,7 +1,7 @@
 //! The compute processes. A compute thread borrows one for each item, and waits on its pipe.
 
 use std::collections::VecDeque;
-use std::io;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -32,7 +32,9 @@ impl ComputePool {
     pub(super) fn start(launcher: Arc<Launcher>, limits: Limits) -> Result<Self, StartError> {
         let starting = (0..limits.workers.max(1)).map(|_| launcher.spawn(Role::Compute));
         let starting: Vec<_> = starting.collect::<Result<_, _>>()?;
-        let ready = starting.into_iter().map(|child| launcher.first(child));
+        let ready = starting
+            .into_iter()
+            .map(|child| launcher.first(child, Role::Compute));
         Ok(Self {
             idle: Mutex::new(ready.collect::<Result<_, _>>()?),
             launcher,
@@ -58,7 +60,9 @@ impl ComputePool {
         let answer = if !self.launcher.hello().path {
             call(None, Some(input))
         } else if input.path().is_some() {
-            call(input.path(), None)
+            let answer = call(input.path(), None)?;
+            check_unchanged(input)?;
+            Ok(answer)
         } else {
             let folder = &self.limits.spill_dir;
             let copy = named_copy(input, name, folder).map_err(|error| {
@@ -85,10 +89,7 @@ impl ComputePool {
                 lock(&self.idle).push_front(child);
                 return answer;
             }
-            Ok((answer, Fate::Replace)) => {
-                drop(child);
-                answer
-            }
+            Ok((answer, Fate::Replace)) => answer,
             Err(_) if is_cancelled() => {
                 child.kill();
                 // The run is ending or out of time. If another item comes, it starts a process.
@@ -96,6 +97,7 @@ impl ComputePool {
             }
             Err(error) => Err(child.explain(&error).into()),
         };
+        drop(child);
         // Started now, so that it may be ready by the time that it is needed.
         let replacement = self.launcher.spawn(Role::Compute).ok();
         lock(&self.idle).extend(replacement);
@@ -150,6 +152,13 @@ impl Drop for ComputePool {
     fn drop(&mut self) {
         lock(&self.idle).iter_mut().for_each(Child::close);
     }
+}
+
+/// A local file's reader fails at its end if the file has changed since it was loaded.
+fn check_unchanged(input: Blob) -> io::Result<()> {
+    let mut reader = input.into_reader()?;
+    reader.seek(SeekFrom::End(0))?;
+    reader.read_to_end(&mut Vec::new()).map(drop)
 }
 
 fn named_copy(input: Blob, name: &str, folder: &Path) -> io::Result<NamedTempFile> {

@@ -81,15 +81,19 @@ pub(super) struct Outgoing {
 
 impl Outgoing {
     pub(super) fn write(self, mut pipe: impl Write) -> io::Result<()> {
-        let Some(data) = self.data else {
+        let Some(mut data) = self.data else {
             return pipe.write_all(&self.header);
         };
         // A small frame goes in one write, which wakes the process once.
         let capacity = self.header.len() + self.size.min(BUFFER as u64) as usize;
         let mut pipe = BufWriter::with_capacity(capacity, pipe);
         pipe.write_all(&self.header)?;
-        if io::copy(&mut data.take(self.size), &mut pipe)? < self.size {
-            return Err(io::Error::other("its input changed while it was read"));
+        let copied = io::copy(&mut (&mut data).take(self.size), &mut pipe)?;
+        // Reading at the end is also what makes a local file check that it is unchanged.
+        if data.read(&mut [0])? > 0 || copied < self.size {
+            return Err(io::Error::other(
+                "the input changed while it was being read",
+            ));
         }
         pipe.flush()
     }

@@ -64,7 +64,7 @@ struct Caller {
 
 impl IoProcess {
     pub(super) fn start(launcher: Arc<Launcher>, timeout: Duration) -> Result<Self, StartError> {
-        let child = launcher.first(launcher.spawn(Role::Io)?)?;
+        let child = launcher.first(launcher.spawn(Role::Io)?, Role::Io)?;
         let connection = Connection::open(&launcher, Some(child));
         Ok(Self {
             connection: Mutex::new(connection.map_err(|why| launcher.error(why))?),

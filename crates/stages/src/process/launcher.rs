@@ -8,12 +8,12 @@ use penstock_lcs::Handle;
 
 use super::Program;
 use super::child::{Child, Role};
-use super::frame::{Hello, VERSION};
+use super::frame::{Hello, VERSION, read_header};
 
 /// Time enough to download a model.
 const START_LIMIT: Duration = Duration::from_secs(15 * 60);
 /// A process can be killed while it starts. One that fails this often in a row never will start.
-const TRIES: usize = 3;
+const TRIES: usize = 5;
 
 /// A stage's processes could not be started.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -67,12 +67,18 @@ impl Launcher {
         Child::spawn(&self.program, role, self.threads).map_err(|why| self.error(why))
     }
 
-    /// Waits for a process of the first set, which has one try.
-    pub(super) fn first(&self, child: Child) -> Result<Child, StartError> {
-        self.greet(child, &|| false).map_err(|why| match why {
-            NotReady::Failed(error) => error,
-            NotReady::Interrupted(_) => self.error("interrupted"),
-        })
+    /// Waits for a process of the first set. One that was killed gets the tries of a replacement.
+    pub(super) fn first(&self, mut child: Child, role: Role) -> Result<Child, StartError> {
+        match self.greet(&mut child, &|| false) {
+            Ok(()) => Ok(child),
+            Err(_) if child.was_killed => {
+                self.ready(None, role, &|| false).map_err(|why| match why {
+                    NotReady::Failed(error) => error,
+                    NotReady::Interrupted(_) => self.error("interrupted"),
+                })
+            }
+            Err(error) => Err(error),
+        }
     }
 
     /// A process that is ready: `spare` if it is still alive, or else a new one.
@@ -91,36 +97,40 @@ impl Launcher {
             );
         }
         let mut tries = 0;
-        loop {
+        let error = loop {
+            let error = match spare.take().map_or_else(|| self.spawn(role), Ok) {
+                Err(error) => error,
+                Ok(mut child) => match self.greet(&mut child, gives_up) {
+                    Ok(()) => return Ok(child),
+                    Err(_) if gives_up() => return Err(NotReady::Interrupted(Box::new(child))),
+                    Err(error) => error,
+                },
+            };
             tries += 1;
-            let child = spare.take().map_or_else(|| self.spawn(role), Ok);
-            let child = child.map_err(NotReady::Failed);
-            match child.and_then(|child| self.greet(child, gives_up)) {
-                Err(NotReady::Failed(error)) if tries < TRIES => tracing::warn!("{error}"),
-                Err(NotReady::Failed(error)) => {
-                    self.broken.get_or_init(|| error.clone());
-                    self.engine.get().map(Handle::stop);
-                    return Err(NotReady::Failed(error));
-                }
-                result => return result,
+            if tries == TRIES {
+                break error;
             }
-        }
+            tracing::warn!("{error}");
+        };
+        self.broken.get_or_init(|| error.clone());
+        self.engine.get().map(Handle::stop);
+        Err(NotReady::Failed(error))
     }
 
-    fn greet(&self, mut child: Child, gives_up: &dyn Fn() -> bool) -> Result<Child, NotReady> {
-        if child.hello.is_some() {
-            return Ok(child);
+    fn greet(&self, child: &mut Child, gives_up: &dyn Fn() -> bool) -> Result<(), StartError> {
+        if child.is_ready {
+            return Ok(());
         }
         let began = Instant::now();
-        let hello = child.await_hello(|_| match () {
+        let hello = read_header(&mut child.pipe(|_| match () {
             () if gives_up() => Err(io::Error::other("interrupted")),
             () if began.elapsed() > START_LIMIT => {
                 Err(io::Error::other("it was not ready after 15 minutes"))
             }
             () => Ok(()),
-        });
+        }));
         let why = match hello {
-            Err(_) if gives_up() => return Err(NotReady::Interrupted(Box::new(child))),
+            Err(error) if gives_up() => error.to_string(),
             Err(error) => child.explain(&error),
             Ok(Hello {
                 error: Some(error), ..
@@ -131,8 +141,11 @@ impl Launcher {
             Ok(hello) if *self.hello.get_or_init(|| hello.clone()) != hello => {
                 "its functions have changed since the run began".to_owned()
             }
-            Ok(_) => return Ok(child),
+            Ok(_) => {
+                child.is_ready = true;
+                return Ok(());
+            }
         };
-        Err(NotReady::Failed(self.error(why)))
+        Err(self.error(why))
     }
 }
