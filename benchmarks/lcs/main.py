@@ -5,8 +5,13 @@ import sys
 import functions
 import overhead
 import pipelines
+import python_stages
 
 PARTS = {
+    "python-peers": python_stages.peers,
+    "python-targets": python_stages.targets,
+    "python-overhead": python_stages.overhead,
+    "embeddings": python_stages.embeddings,
     "throughput": pipelines.throughput,
     "slowdown": pipelines.slowdown,
     "targets": pipelines.targets,

@@ -1,7 +1,6 @@
 """The reference job over time: throughput, slowdowns and CPU targets."""
 
 import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from statistics import mean
 from harness.processes import ROOT
 from job import COMPUTE, CORES
 from matplotlib import pyplot
-from system import HERE, REFERENCE, cpu_seconds
+from system import REFERENCE, cpu_seconds
 
 LIMIT = CORES / COMPUTE
 SPELLS = [("normal", 15), ("slow", 20), ("normal", 15), ("straggling", 20)]
@@ -21,7 +20,6 @@ RUNNERS: dict[str, list[str | Path]] = {
     "compute alone": [REFERENCE, "compute-alone"],
     "sequential": [REFERENCE, "sequential"],
     "plain ratchet": [REFERENCE, "ratchet"],
-    "spdl": [sys.executable, HERE / "spdl_peer.py"],
 }
 
 
@@ -43,18 +41,23 @@ class Span:
     most_held: int
 
 
+@dataclass
 class Trace:
-    def __init__(self, *command: str | Path) -> None:
-        self.points: list[Point] = []
+    points: list[Point]
+
+    @classmethod
+    def of(cls, *command: str | Path) -> "Trace":
+        points = []
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             for line in process.stdout or []:
                 done, held = map(int, line.split())
-                self.points.append(Point(time.monotonic(), cpu_seconds(process.pid), done, held))
+                points.append(Point(time.monotonic(), cpu_seconds(process.pid), done, held))
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, command)
-        began = self.points[0].time
-        for point in self.points:
+        began = points[0].time
+        for point in points:
             point.time -= began
+        return cls(points)
 
     def span(self, start: float, end: float) -> Span:
         points = [point for point in self.points if start - 0.125 <= point.time < end + 0.125]
@@ -74,7 +77,7 @@ class Trace:
 def throughput() -> None:
     print(f"limit {LIMIT:.1f} items/s on {CORES} cores; seconds 3 to 15")
     for name, command in RUNNERS.items():
-        span = Trace(*command, "normal:15").span(3, 15)
+        span = Trace.of(*command, "normal:15").span(3, 15)
         print(
             f"{name:14} {span.rate:5.2f}/s  {span.rate / LIMIT:6.1%} of the limit"
             f"  CPU {span.cpu_percent:5.1f}%  holds {span.mean_held:.0f}, at most {span.most_held}"
@@ -83,28 +86,25 @@ def throughput() -> None:
 
 def slowdown() -> None:
     # Other processes and the hypervisor take their share, which no runner can get back.
-    on_offer = Trace(*RUNNERS["compute alone"], "normal:6").span(1, 6).rate
+    on_offer = Trace.of(*RUNNERS["compute alone"], "normal:6").span(1, 6).rate
     print(f"compute alone reaches {on_offer / LIMIT:.1%} of the limit")
-    traces = {name: Trace(*RUNNERS[name], WEATHER) for name in ["penstock", "spdl"]}
-    for name, trace in traces.items():
-        start = SPELLS[0][1]
-        for network, seconds in SPELLS[1:]:
-            end = start + seconds
-            short = [w.end - start for w in trace.windows(2, start, end) if w.rate < 0.9 * on_offer]
-            settled = trace.span(start + 10, end)
-            print(
-                f"{name:9}{network:11}under 90% of that until {max(short, default=0):4.1f} s;"
-                f" from 10 s on {settled.rate / LIMIT:6.1%} of the limit,"
-                f" holding {settled.mean_held:.0f}, at most {settled.most_held}"
-            )
-            start = end
-    plot(traces, "lcs-slowdown.svg")
+    trace, start = Trace.of(*RUNNERS["penstock"], WEATHER), SPELLS[0][1]
+    for network, seconds in SPELLS[1:]:
+        end = start + seconds
+        short = [w.end - start for w in trace.windows(2, start, end) if w.rate < 0.9 * on_offer]
+        settled = trace.span(start + 10, end)
+        print(
+            f"{network:11}under 90% of that until {max(short, default=0):4.1f} s;"
+            f" from 10 s on {settled.rate / LIMIT:6.1%} of the limit,"
+            f" holding {settled.mean_held:.0f}, at most {settled.most_held}"
+        )
+        start = end
 
 
 def targets() -> None:
     def paced(percent: int, in_child: bool) -> tuple[str, Trace]:
         flags = ["--cpu-target", str(percent / 100), *(["--exec"] if in_child else [])]
-        trace = Trace(*RUNNERS["penstock"], WEATHER, *flags)
+        trace = Trace.of(*RUNNERS["penstock"], WEATHER, *flags)
         shares = [window.cpu_percent for window in trace.windows(30, start=10)]
         name = f"{percent}%{', exec' if in_child else ''}"
         print(f"{name:10} every 30 s is from {min(shares):.1f}% to {max(shares):.1f}%", flush=True)
@@ -115,17 +115,17 @@ def targets() -> None:
     for together in [(30, 50), (70,)]:
         for in_child in [False, True]:
             traces.update(ThreadPoolExecutor().map(paced, together, [in_child] * len(together)))
-    plot(dict(sorted(traces.items(), reverse=True)), "lcs-targets.svg")
+    plot(dict(sorted(traces.items(), reverse=True)), SPELLS, "lcs-targets.svg")
 
 
-def plot(traces: dict[str, Trace], file: str) -> None:
+def plot(traces: dict[str, Trace], spells: list[tuple[str, int]], file: str) -> None:
     pyplot.rcParams["svg.fonttype"] = "none"
     figure, axes = pyplot.subplots(figsize=(9, 3.4), layout="constrained")
     for name, trace in traces.items():
         windows = trace.windows(2)[::2]
         axes.plot([w.end - 1 for w in windows], [w.cpu_percent for w in windows], label=name)
     labels, start = {"slow": "IO ten times slower", "straggling": "1 load in 20 takes 5 s"}, 0
-    for network, seconds in SPELLS:
+    for network, seconds in spells:
         if network in labels:
             axes.axvspan(start, start + seconds, color="0.92")
             axes.text(start + seconds / 2, 106, labels[network], horizontalalignment="center")

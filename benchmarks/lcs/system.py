@@ -1,5 +1,6 @@
 """What Linux says about a process, and where the release binaries are."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -26,3 +27,19 @@ def peak_mib(pid: int) -> float:
 
 def children_among(pids: list[int]) -> list[int]:
     return [pid for pid in pids if int(stat(pid)[1]) in pids]
+
+
+def family(pid: int) -> list[int]:
+    """A process and all that descend from it."""
+    pids = [pid]
+    for parent in pids:
+        with contextlib.suppress(OSError):
+            for children in Path(f"/proc/{parent}/task").glob("*/children"):
+                pids += map(int, children.read_text().split())
+    return pids
+
+
+def proportional_mib(pid: int) -> float:
+    """Its memory, with each shared page split among its users, so that a sum counts it once."""
+    text = Path(f"/proc/{pid}/smaps_rollup").read_text()
+    return int(text.partition("Pss:")[2].split()[0]) / 1024 if text else 0

@@ -2,18 +2,15 @@
 
 import contextlib
 import gzip
-import io
 import json
-import re
 import secrets
 import shlex
-import subprocess
-import tarfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from .docker import base_image, network
 from .instances import sample_worker
 from .processes import ROOT, eventually
 from .sam import build
@@ -44,9 +41,9 @@ class Samples:
         name = f"penstock-{secrets.token_hex(4)}"
         with (
             # A container cannot reach the host's loopback, so the stack listens on the gateway.
-            _network(name) as gateway,
+            network(name) as gateway,
             Stack.running(folder, bind=f"{gateway}:0", schedule=None) as stack,
-            _base_image(name, functions, stack.cloud.url) as image,
+            base_image(name, functions, stack.cloud.url) as image,
         ):
             task = folder / "finish-task"
             # This group comes first, which gives its instance the id that the samples name.
@@ -110,43 +107,3 @@ def _settings(folder: Path) -> str:
     path = folder / "env.json"
     path.write_text(json.dumps({"Parameters": values}))
     return str(path)
-
-
-def _docker(*arguments: str, stdin: bytes = b"") -> str:
-    result = subprocess.run(["docker", *arguments], input=stdin, capture_output=True)
-    if result.returncode:
-        raise RuntimeError(f"docker {arguments[0]} failed: {result.stderr.decode().strip()}")
-    return result.stdout.decode().strip()
-
-
-@contextlib.contextmanager
-def _network(name: str) -> Iterator[str]:
-    """Makes a Docker network, and yields the host's address on it."""
-    _docker("network", "create", name)
-    try:
-        yield _docker("network", "inspect", name, "--format", "{{(index .IPAM.Config 0).Gateway}}")
-    finally:
-        _docker("network", "rm", name)
-
-
-@contextlib.contextmanager
-def _base_image(name: str, functions: list[Path], endpoint: str) -> Iterator[str]:
-    """Makes an image from this machine's own files, so that no registry is needed.
-
-    The endpoint is set here because SAM passes on only the variables that the template declares.
-    """
-    tools = ["/bin/sh", "/bin/mv", "/bin/chmod"]  # SAM installs its emulator with these
-    needs = subprocess.check_output(["ldd", *tools, *functions], text=True)
-    libraries = re.findall(r"(/\S+) \(0x", needs)
-    archive = io.BytesIO()
-    with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
-        tar.add("/tmp", recursive=False)
-        for file in {*tools, *libraries, "/etc/ssl/certs/ca-certificates.crt"}:
-            tar.add(file)
-    variables = f"ENV AWS_ENDPOINT_URL={endpoint} AWS_EC2_METADATA_DISABLED=true"
-    _docker("import", "--change", variables, "-", f"{name}:base", stdin=archive.getvalue())
-    try:
-        yield f"{name}:base"
-    finally:
-        # SAM's own image, built on this one, has the same name and another tag.
-        _docker("rmi", "--force", *_docker("images", "--quiet", name).split())
