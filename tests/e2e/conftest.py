@@ -1,6 +1,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+import demand_scenarios
 import fleet_scenarios
 import pytest
 from harness.processes import aws_settings, moto_server
@@ -36,7 +37,12 @@ def lives(request, tmp_path_factory):
         ThreadPoolExecutor(len(kinds)) as threads,
         Stack.running(tmp_path_factory.mktemp("fleets"), "--throttle-every", "17") as stack,
     ):
-        yield {kind: threads.submit(fleet_scenarios.live, stack, kind) for kind in kinds}
+        yield {kind: threads.submit(live, stack, kind) for kind in kinds}
+
+
+def live(stack, kind):
+    scenario = demand_scenarios.SCENARIOS.get(kind)
+    return scenario(stack) if scenario else fleet_scenarios.live(stack, kind)
 
 
 @pytest.fixture(scope="session", autouse=True)

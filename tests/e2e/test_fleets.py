@@ -4,6 +4,7 @@ The scenarios take minutes of real time and little CPU, so they run in the backg
 """
 
 import pytest
+from demand_scenarios import SCENARIOS
 from fleet_scenarios import KINDS
 
 
@@ -13,3 +14,8 @@ def test_a_fleet_grows_from_zero_runs_each_task_once_and_returns_to_zero(lives, 
     assert stack.scaler.errors() == stack.hook.errors() == []
     functions = [call for call in stack.cloud.calls() if call["caller"] not in ["worker", "test"]]
     assert "sqs:ReceiveMessage" not in {call["action"] for call in functions}
+
+
+@pytest.mark.parametrize("kind", SCENARIOS)
+def test_a_fleet_is_sized_for_the_work_that_can_run(lives, kind):
+    lives[kind].result()

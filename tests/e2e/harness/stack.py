@@ -85,8 +85,10 @@ class Stack:
         With `workers=None`, the group gets none of penstock's tags.
         """
         self.user_data[name] = user_data
+        fifo = {"FifoQueue": "true", "ContentBasedDeduplication": "true"}
+        attributes = {"VisibilityTimeout": str(visibility_seconds)}
         queue = self.cloud.client("sqs").create_queue(
-            QueueName=name, Attributes={"VisibilityTimeout": str(visibility_seconds)}
+            QueueName=name, Attributes=attributes | (fifo if name.endswith(".fifo") else {})
         )
         ours = {"penstock:stack": NAME, "penstock:queues": name, "penstock:workers": workers}
         all_tags = {**(ours if workers else {}), **(tags or {})}
