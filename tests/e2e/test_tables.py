@@ -124,11 +124,11 @@ def test_a_month_goes_through_concurrent_workers_shuffled_and_with_repeats(moto,
 
         # One widening is killed, and the next runs beside the workers.
         widen = [PENSTOCK, "table", "widen", table]
-        with running(widen, tmp_path / "killed.log", environment(moto)) as killed:
-            eventually("the rewriting to begin", lambda: "rewriting" in killed.output())
-        with running(widen, tmp_path / "widen.log", environment(moto)) as resumed:
+        with running(widen, log := tmp_path / "killed.log", environment(moto)):
+            eventually("the rewriting to begin", lambda: "rewriting" in log.read_text())
+        with running(widen, log := tmp_path / "widen.log", environment(moto)) as resumed:
             send(names[30:])
-            assert resumed.wait(300) == 0, resumed.output()
+            assert resumed.wait(300) == 0, log.read_text()
         drain()
     penstock("table", "widen", table, endpoint=moto)
 
