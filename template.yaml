@@ -561,6 +561,29 @@ Resources:
             Action: [dynamodb:GetItem, dynamodb:Query]
             Resource: !GetAtt Table.Arn
 
+  ControlPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: HasScaler
+    Properties:
+      Description: Lets a person run `penstock hold`, `pause`, `drain` and `resume`.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: FindGroups # IAM cannot narrow these.
+            Effect: Allow
+            Action: [autoscaling:DescribeAutoScalingGroups, autoscaling:DescribeAutoScalingInstances]
+            Resource: "*"
+          - Sid: ReadState
+            Effect: Allow
+            Action: [dynamodb:GetItem, dynamodb:Query]
+            Resource: !GetAtt Table.Arn
+          - Sid: ChangeControls
+            Effect: Allow
+            Action: [dynamodb:DeleteItem, dynamodb:PutItem]
+            Resource: !GetAtt Table.Arn
+            Condition:
+              ForAllValues:StringLike: {dynamodb:LeadingKeys: ["controls#*"]}
+
   # ---- The stage ----
 
   InputBucket:
@@ -1066,6 +1089,10 @@ Outputs:
     Condition: HasScaler
     Description: Attach this to whoever runs `penstock status` and `penstock doctor`.
     Value: !Ref OperatorPolicy
+  ControlPolicy:
+    Condition: HasScaler
+    Description: Attach this to whoever may run `penstock hold`, `pause`, `drain` and `resume`.
+    Value: !Ref ControlPolicy
   InputBucket:
     Condition: HasStage
     Description: Put CSV and JSON Lines files here.

@@ -160,6 +160,7 @@ async fn each_write_touches_only_its_own_attribute(
         tasks,
         healthy_at: None,
         spot_notice: false,
+        idle: false,
         agent: Some(fleet::Version::CURRENT),
     };
     table.report(group, &id, report(None)).await?;

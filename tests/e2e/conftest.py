@@ -2,10 +2,14 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import demand_scenarios
+import fault_scenario
 import fleet_scenarios
+import operating_scenarios
 import pytest
 from harness.processes import aws_settings, moto_server
 from harness.stack import Stack
+
+ON_THEIR_OWN_STACK = {"faults": fault_scenario.live, "operating": operating_scenarios.live}
 
 
 @pytest.fixture(scope="session")
@@ -30,19 +34,22 @@ def moto(moto_url):
 
 @pytest.fixture(scope="session")
 def lives(request, tmp_path_factory):
-    """Each selected scenario's future, by kind. They run side by side on one stack."""
+    """Each selected scenario's future, by kind. They run side by side."""
     items = [item for item in request.session.items if "lives" in item.fixturenames]
     kinds = {item.callspec.params["kind"] for item in items}
     with (
         ThreadPoolExecutor(len(kinds)) as threads,
         Stack.running(tmp_path_factory.mktemp("fleets"), "--throttle-every", "17") as stack,
     ):
-        yield {kind: threads.submit(live, stack, kind) for kind in kinds}
 
+        def start(kind):
+            if kind in ON_THEIR_OWN_STACK:
+                return threads.submit(ON_THEIR_OWN_STACK[kind], tmp_path_factory.mktemp(kind))
+            if kind in demand_scenarios.SCENARIOS:
+                return threads.submit(demand_scenarios.SCENARIOS[kind], stack)
+            return threads.submit(fleet_scenarios.live, stack, kind)
 
-def live(stack, kind):
-    scenario = demand_scenarios.SCENARIOS.get(kind)
-    return scenario(stack) if scenario else fleet_scenarios.live(stack, kind)
+        yield {kind: start(kind) for kind in kinds}
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -143,7 +143,8 @@ def test_the_dashboard_shows_every_alarm(stack):
 def test_the_scaler_deploys_alone(account):
     stack = account.deploy("fleets", Parts="scaler", AlarmTopic=TOPIC)
 
-    assert set(stack.outputs) == {"Table", "AgentPolicy", "OperatorPolicy", "Dashboard"}
+    policies = {"AgentPolicy", "OperatorPolicy", "ControlPolicy"}
+    assert set(stack.outputs) == {"Table", "Dashboard", *policies}
     assert not [name for name in stack.resources if "Stage" in name or "Bucket" in name]
     assert {name: alarm["AlarmActions"] for name, alarm in stack.alarms().items()} == {
         name: [TOPIC] for name in FLEET_ALARMS

@@ -19,3 +19,13 @@ def test_a_fleet_grows_from_zero_runs_each_task_once_and_returns_to_zero(lives, 
 @pytest.mark.parametrize("kind", SCENARIOS)
 def test_a_fleet_is_sized_for_the_work_that_can_run(lives, kind):
     lives[kind].result()
+
+
+@pytest.mark.parametrize("kind", ["faults"])
+def test_every_file_is_saved_through_a_stop_an_outage_a_full_disk_and_a_hung_table(lives, kind):
+    lives[kind].result()
+
+
+@pytest.mark.parametrize("kind", ["operating"])
+def test_the_commands_for_daily_operation_work_as_the_manual_has_them(lives, kind):
+    lives[kind].result()

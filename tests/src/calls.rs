@@ -57,6 +57,23 @@ pub(crate) enum Failure {
     Denied,
     Throttled,
     Unavailable,
+    /// The call is accepted, and never answered.
+    Hang,
+}
+
+impl Failure {
+    pub(crate) async fn strike(self, call: &Call) -> ApiError {
+        match self {
+            Self::Denied => {
+                let Call { caller, action, .. } = call;
+                let message = format!("{caller} is not authorized to perform: {action}");
+                ApiError::new("AccessDenied", message)
+            }
+            Self::Throttled => ApiError::new("Throttling", "Rate exceeded"),
+            Self::Unavailable => ApiError::unavailable("The service is down"),
+            Self::Hang => std::future::pending().await,
+        }
+    }
 }
 
 /// An error as a service returns it.
@@ -95,20 +112,9 @@ pub(crate) struct Calls {
 }
 
 impl Calls {
-    /// Records a call, and fails it if a fault says so.
-    pub(crate) fn admit(&mut self, call: &Call) -> Result<(), ApiError> {
+    /// Records a call, and returns the failure that a fault deals it, if any.
+    pub(crate) fn record(&mut self, call: &Call) -> Option<Failure> {
         *self.counts.entry(call.clone()).or_default() += 1;
-        match self.faults.iter_mut().find_map(|fault| fault.deal(call)) {
-            None => Ok(()),
-            Some(Failure::Denied) => Err(ApiError::new(
-                "AccessDenied",
-                format!(
-                    "{} is not authorized to perform: {}",
-                    call.caller, call.action
-                ),
-            )),
-            Some(Failure::Throttled) => Err(ApiError::new("Throttling", "Rate exceeded")),
-            Some(Failure::Unavailable) => Err(ApiError::unavailable("The service is down")),
-        }
+        self.faults.iter_mut().find_map(|fault| fault.deal(call))
     }
 }

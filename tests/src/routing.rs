@@ -86,7 +86,10 @@ async fn answer(
     head: Parts,
     body: Bytes,
 ) -> Result<Response, ApiError> {
-    cloud.account().calls.admit(call)?;
+    let failure = cloud.account().calls.record(call);
+    if let Some(failure) = failure {
+        return Err(failure.strike(call).await);
+    }
     let (service, operation) = call.action.split_once(':').unwrap_or_default();
     match (service, protocol) {
         ("autoscaling", Protocol::Query(params)) => {

@@ -11,8 +11,8 @@ use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvid
 use clap::builder::NonEmptyStringValueParser as Text;
 use fleet::ports::{CallError, Clock, Table};
 use fleet::{
-    Group, Instance, InstanceId, Lifecycle, Memory, Mode, STACK_TAG, Settings, Time, Verdict,
-    WorkerItem, verdict,
+    Control, Group, Instance, InstanceId, Lifecycle, Memory, Mode, STACK_TAG, Settings, Time,
+    Verdict, WorkerItem, verdict,
 };
 use fleet_aws::Aws;
 
@@ -118,21 +118,7 @@ pub(crate) fn stack_of(group: &Group) -> Option<&str> {
 
 /// The mode that a group will have once its other tags are mended.
 fn intended_mode(group: &Group) -> Mode {
-    let mut mended = Group::default();
-    let required = [("penstock:queues", "any"), ("penstock:workers", "agent")];
-    mended
-        .tags
-        .extend(required.map(|(key, value)| (key.into(), value.into())));
-    mended.tags.extend(
-        group
-            .tags
-            .get(MODE_TAG)
-            .map(|mode| (MODE_TAG.into(), mode.clone())),
-    );
-    let settings = Settings::of(&mended)
-        .ok()
-        .filter(|_| stack_of(group).is_some());
-    settings.map_or(Mode::Off, |settings| settings.mode)
+    stack_of(group).map_or(Mode::Off, |_| Mode::tagged(group))
 }
 
 /// What the table holds for a fleet.
@@ -140,15 +126,21 @@ fn intended_mode(group: &Group) -> Mode {
 pub(crate) struct Stored {
     pub(crate) items: HashMap<InstanceId, WorkerItem>,
     pub(crate) memory: Option<Memory>,
+    pub(crate) controls: Vec<Control>,
 }
 
 impl Stored {
     async fn read(table: &Aws, group: &str) -> Result<Self, CallError> {
-        let (items, memory) = tokio::try_join!(table.items(group), table.memory(group))?;
+        let (items, memory, controls) = tokio::try_join!(
+            table.items(group),
+            table.memory(group),
+            table.controls(group)
+        )?;
         let items = items.into_iter().map(|item| (item.instance.clone(), item));
         Ok(Self {
             items: items.collect(),
             memory,
+            controls,
         })
     }
 }
@@ -271,6 +263,7 @@ pub(crate) mod sample {
             }),
             healthy_at: Some(NOW),
             spot_notice: false,
+            idle: false,
             agent: serde_json::from_str(r#"{"major":0,"minor":1,"patch":0}"#).ok(),
         };
         WorkerItem {
@@ -299,6 +292,7 @@ pub(crate) mod sample {
         let mut stored = Stored {
             items: [("i-1".into(), reporting("i-1", 3))].into(),
             memory: Some(memory),
+            controls: Vec::new(),
         };
         change(&mut group, &mut stored);
         Fleet::new(NOW, group, Ok(stored))

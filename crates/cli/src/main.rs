@@ -2,6 +2,7 @@
 
 mod agent;
 mod completions;
+mod control;
 mod demo;
 mod doctor;
 mod fleets;
@@ -51,6 +52,8 @@ enum Command {
     Status(status::Args),
     Report(report::Args),
     Doctor(doctor::Args),
+    #[command(flatten)]
+    Control(control::Command),
     Completions(completions::Args),
     #[command(hide = true)]
     Keep(agent::keeper::Args),
@@ -70,6 +73,7 @@ impl Command {
             Self::Status(args) => status::run(args),
             Self::Report(args) => report::run(args),
             Self::Doctor(args) => doctor::run(args),
+            Self::Control(command) => control::run(command),
             Self::Completions(args) => completions::run(args),
             Self::Keep(args) => agent::keeper::run(args),
             Self::Lambda(args) => run::lambda::run(args),

@@ -46,6 +46,7 @@ pub struct Aws {
     sqs: aws_sdk_sqs::Client,
     cloudwatch: aws_sdk_cloudwatch::Client,
     dynamodb: aws_sdk_dynamodb::Client,
+    sts: aws_sdk_sts::Client,
     table: String,
     created: Instant,
     /// A name's URL never changes, even if its queue is deleted and made again.
@@ -73,6 +74,7 @@ impl Aws {
             sqs: aws_sdk_sqs::Client::new(&config),
             cloudwatch: aws_sdk_cloudwatch::Client::new(&config),
             dynamodb: aws_sdk_dynamodb::Client::new(&config),
+            sts: aws_sdk_sts::Client::new(&config),
             table: table.into(),
             created: Instant::now(),
             queue_urls: Arc::default(),

@@ -43,6 +43,19 @@ impl Aws {
         self.scaling.config().region().map_or("", AsRef::as_ref)
     }
 
+    /// The ARN of whoever is calling. This needs no permission.
+    ///
+    /// # Errors
+    /// If STS cannot be asked.
+    pub async fn caller(&self) -> Result<String, CallError> {
+        let call = Call::new("sts:GetCallerIdentity", "your identity");
+        let reply = self.sts.get_caller_identity().send().await;
+        Ok(reply
+            .map_err(|error| call.failed(error))?
+            .arn
+            .unwrap_or_default())
+    }
+
     /// Every group of the region.
     ///
     /// # Errors

@@ -57,6 +57,20 @@ pub enum Sighting {
 }
 
 impl Sighting {
+    /// Whether no task runs or can start under this gate. It may hold some that are not yet due.
+    fn is_idle_under(self, gate: Gate, now: Time) -> bool {
+        !gate.is_open(now)
+            && match self {
+                Self::Down => true,
+                Self::Reporting(status) => {
+                    status.is_sound(now)
+                        && status.gate == gate.id
+                        && (status.receiving, status.tasks(None).runnable()) == (0, 0)
+                }
+                Self::Starting | Self::Running | Self::Stopping(_) => false,
+            }
+    }
+
     fn status(self) -> Option<Status> {
         match self {
             Self::Stopping(status) => status,
@@ -316,6 +330,7 @@ impl Agent {
             tasks: status.map(|status| status.tasks(waits)),
             healthy_at: self.healthy_at,
             spot_notice: notice == Some(Notice::Spot),
+            idle: gate.order == OrderKind::Pause && sighting.is_idle_under(gate, now),
             agent: Some(Version::CURRENT),
         }
     }

@@ -1,6 +1,6 @@
 //! Controls: what an operator has asked of a fleet, for a limited time.
 
-use crate::{FORMAT_VERSION, InstanceId, Time};
+use crate::{FORMAT_VERSION, InstanceId, Mode, Time, Workers};
 use serde::{Deserialize, Serialize};
 
 /// One request by an operator. It lapses by itself at `until`.
@@ -52,6 +52,25 @@ impl Control {
     /// Whether it has begun, and has not ended.
     pub fn is_in_force(&self, now: Time) -> bool {
         (self.from..self.until).contains(&now)
+    }
+
+    /// Whether it has any effect on such a fleet. In a dry run, a hold shows what it would do.
+    pub fn applies_to(&self, workers: Workers, mode: Mode) -> bool {
+        match self.kind {
+            ControlKind::Hold { .. } => mode != Mode::Off,
+            ControlKind::Pause | ControlKind::Drain { .. } => {
+                workers == Workers::Agent && mode == Mode::On
+            }
+        }
+    }
+
+    /// Whether it keeps this instance from taking tasks, while it is in force.
+    pub fn pauses(&self, id: &InstanceId) -> bool {
+        match &self.kind {
+            ControlKind::Hold { .. } => false,
+            ControlKind::Pause => true,
+            ControlKind::Drain { instance } => instance == id,
+        }
     }
 
     /// Its name within its fleet. A control replaces any other of the same name.

@@ -226,6 +226,9 @@ pub struct Report {
     pub healthy_at: Option<Time>,
     /// Whether EC2 is about to take the instance back.
     pub spot_notice: bool,
+    /// Whether the gate is paused, and the worker runs no task and has no receive open.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub idle: bool,
     /// The agent's release. The first release did not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<Version>,

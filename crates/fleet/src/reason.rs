@@ -111,6 +111,17 @@ pub enum Reason {
     },
     Gone,
     NotInCharge,
+    Held {
+        workers: u32,
+        for_s: u64,
+    },
+    Paused {
+        for_s: u64,
+    },
+    Drained {
+        for_s: u64,
+    },
+    Standby,
 }
 
 impl Reason {
@@ -191,6 +202,10 @@ impl fmt::Display for Reason {
             Self::MaxDrain { max_drain_s } => write!(f, "it has not sealed within max-drain ({}), and may still hold tasks", spoken(*max_drain_s)),
             Self::Gone => f.write_str("its instance is gone"),
             Self::NotInCharge => f.write_str("penstock:mode is not on"),
+            Self::Held { workers, for_s } => write!(f, "an operator has asked to hold {workers} for another {}", spoken(*for_s)),
+            Self::Paused { for_s } => write!(f, "an operator has paused the fleet for another {}", spoken(*for_s)),
+            Self::Drained { for_s } => write!(f, "an operator has drained it for another {}", spoken(*for_s)),
+            Self::Standby => f.write_str("it is in standby, or otherwise out of service"),
         }
     }
 }

@@ -35,6 +35,14 @@ pub enum Mode {
     Off,
 }
 
+impl Mode {
+    /// The mode that a group's own tag asks for, whatever its other tags. A bad one means off.
+    pub fn tagged(group: &Group) -> Self {
+        MODE.optional(group)
+            .map_or(Self::Off, |mode| mode.unwrap_or(Self::On))
+    }
+}
+
 /// A fleet's checked settings.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Settings {

@@ -1,4 +1,4 @@
-use crate::{Group, Time, WorkerItem};
+use crate::{Control, Group, Time, WorkerItem};
 use serde::{Deserialize, Serialize};
 
 /// All that one look learned about one fleet. It can be stored, to plan it again in a test.
@@ -11,6 +11,9 @@ pub struct Snapshot {
     pub group: Group,
     /// Its workers' items.
     pub items: Vec<WorkerItem>,
+    /// What operators have asked of it, at any time.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub controls: Vec<Control>,
     /// The messages in those of its queues that could be read.
     pub counts: QueueCounts,
     /// The same for each of those queues, by name.

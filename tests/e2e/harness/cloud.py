@@ -76,8 +76,8 @@ class Cloud:
     def set_faults(self, *faults: dict[str, Any]) -> None:
         """Replaces the faults.
 
-        Each has an `action` (or its start, such as "dynamodb:") and an `error` (denied, throttled
-        or unavailable). It may have a `caller`, and `every` to fail only each Nth call.
+        Each has an `action` (or its start, such as "dynamodb:") and an `error` (denied, throttled,
+        unavailable or hang). It may have a `caller`, and `every` to fail only each Nth call.
         """
         self._control("PUT", "faults", faults)
 

@@ -90,7 +90,11 @@ impl AutoScaling {
         let actions = self
             .chosen(params)
             .flat_map(|group| group.scheduled.values());
-        self.page(params, "ScheduledUpdateGroupActions", actions.cloned())
+        self.page(
+            params,
+            "ScheduledUpdateGroupActions",
+            actions.map(|(listed, _)| listed.clone()),
+        )
     }
 
     pub(super) fn describe_tags(&self, params: &Params) -> Outcome<Value> {

@@ -2,6 +2,7 @@
 
 mod capacity;
 mod describe;
+mod over_time;
 pub(crate) mod query;
 mod set_up;
 
@@ -11,7 +12,7 @@ use std::time::Duration;
 
 use fleet::{InstanceId, Time};
 use serde_json::{Value, json};
-use simulator::cloud::{Event, Refusal, ScalingGroup};
+use simulator::cloud::{Event, InstanceRefresh, Refusal, ScalingGroup, ScheduledAction};
 
 use crate::calls::ApiError;
 use query::Params;
@@ -35,12 +36,14 @@ pub(crate) struct AutoScaling {
     now: Time,
 }
 
-/// Policies, scheduled actions and the warm pool's size are listed, and have no effect.
+/// Policies and the warm pool's size are listed, and have no effect.
 pub(crate) struct Group {
     pub(crate) scaling: ScalingGroup,
     created: Time,
     policies: BTreeMap<String, Value>,
-    scheduled: BTreeMap<String, Value>,
+    /// Each action as it is listed, and as it runs.
+    scheduled: BTreeMap<String, (Value, Option<ScheduledAction>)>,
+    refreshes: Vec<InstanceRefresh>,
     warm_pool: Option<Value>,
 }
 
@@ -57,9 +60,9 @@ impl AutoScaling {
     }
 
     pub(crate) fn advance_to(&mut self, now: Time) {
-        self.now = now;
+        let then = std::mem::replace(&mut self.now, now);
         for group in self.groups.values_mut() {
-            group.scaling.advance_to(now);
+            group.advance(then, now);
             self.events.extend(group.scaling.take_events());
         }
     }
@@ -77,6 +80,8 @@ impl AutoScaling {
             "DescribeScalingActivities" => return self.describe_activities(params),
             "DescribeScheduledActions" => return self.describe_scheduled(params),
             "DescribeTags" => return self.describe_tags(params),
+            "DescribeInstanceRefreshes" => return Ok(self.named(params)?.describe_refreshes()),
+            "StartInstanceRefresh" => return self.named(params)?.start_refresh(params),
 
             "CreateAutoScalingGroup" => self.create(params),
             "DeleteAutoScalingGroup" => self.delete(params),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use simulator::cloud::{GroupSpec, HookSpec, ScalingGroup};
 
 use super::capacity::hook_result;
@@ -52,6 +52,7 @@ impl AutoScaling {
             created: self.now,
             policies: BTreeMap::new(),
             scheduled: BTreeMap::new(),
+            refreshes: Vec::new(),
             warm_pool: None,
         };
         group.update(params)?;
@@ -152,12 +153,6 @@ impl Group {
         remove(&mut self.policies, params.text("PolicyName")?)
     }
 
-    pub(super) fn put_scheduled(&mut self, params: &Params) -> Outcome {
-        let name = params.required("ScheduledActionName")?;
-        self.scheduled.insert(name, params.scalars());
-        Ok(())
-    }
-
     pub(super) fn delete_scheduled(&mut self, params: &Params) -> Outcome {
         remove(&mut self.scheduled, params.text("ScheduledActionName")?)
     }
@@ -199,7 +194,7 @@ fn processes(params: &Params) -> Vec<&str> {
     }
 }
 
-fn remove(from: &mut BTreeMap<String, Value>, name: &str) -> Outcome {
+fn remove<T>(from: &mut BTreeMap<String, T>, name: &str) -> Outcome {
     let unknown = || ApiError::invalid(format!("{name} not found"));
     from.remove(name).map(drop).ok_or_else(unknown)
 }

@@ -60,6 +60,7 @@ fn summary(f: &mut Formatter<'_>, fleet: &FleetView, now: Time) -> fmt::Result {
         )?;
     }
     line("capacity", &format!("{desired} (min {min}, max {max})"))?;
+    (fleet.controls.iter()).try_for_each(|control| line("control", &control.text))?;
     let Some(Look { at, figures, notes }) = &fleet.look else {
         return Ok(());
     };

@@ -7,6 +7,7 @@ use fleet::{
 };
 use serde::{Serialize, Serializer};
 
+use crate::control::ControlView;
 use crate::fleets::{Fleet, stack_of};
 
 #[derive(Debug, Serialize)]
@@ -31,6 +32,7 @@ pub(super) struct FleetView {
     /// Unknown unless every queue was read.
     pub(super) waiting: Option<u64>,
     pub(super) in_flight: Option<u64>,
+    pub(super) controls: Vec<ControlView>,
     pub(super) instances: Vec<InstanceView>,
     pub(super) look: Option<Look>,
     /// Set if `decisions` are all those from this time on, and not just the latest.
@@ -139,6 +141,7 @@ impl FleetView {
             queues: settings.queues.clone(),
             waiting,
             in_flight,
+            controls: ControlView::all(fleet),
             instances,
             look: journal.map(|journal| Look {
                 at: journal.looked_at,

@@ -254,8 +254,9 @@ impl<'a, C: Cloud> Scaler<'a, C> {
         }
         let settings = Settings::for_draining(&group);
         let mut snapshot = Snapshot::new(self.cloud.now(), group, QueueCounts::default());
-        snapshot.items = match self.cloud.items(&snapshot.group.name).await {
-            Ok(items) => items,
+        let stored = observe::read_table(self.cloud, &snapshot.group.name).await;
+        (snapshot.items, snapshot.controls) = match stored {
+            Ok(stored) => stored,
             Err(error) => return vec![error],
         };
         let (plan, _) = plan(&settings, Memory::default(), &snapshot);

@@ -1,15 +1,17 @@
 //! Reads one fleet into a snapshot.
 
-use crate::ports::{CallError, Cloud, Fault, Queues};
-use crate::{Group, Memory, QueueCounts, QueueMinute, Settings, Snapshot, Time, within};
-use futures::future::{Either, MaybeDone, join_all, join3, maybe_done, select};
+use crate::ports::{CallError, Cloud, Fault, Queues, Table};
+use crate::{
+    Control, Group, Memory, QueueCounts, QueueMinute, Settings, Snapshot, Time, WorkerItem, within,
+};
+use futures::future::{Either, MaybeDone, join_all, join3, maybe_done, select, try_join};
 use std::pin::pin;
 use std::time::Duration;
 
 /// How much slower than the queues and the table a read may be, if a plan can do without it.
 const OPTIONAL_READS_GET: Duration = Duration::from_secs(2);
 
-/// Fails only if the workers' items cannot be read. Other failures go to `errors`, and leave their
+/// Fails only if the table cannot be read. Other failures go to `errors`, and leave their
 /// part of the snapshot unknown.
 pub(super) async fn snapshot(
     cloud: &impl Cloud,
@@ -43,11 +45,11 @@ pub(super) async fn snapshot(
     // The queue is read first: a task that starts in between is counted twice, not missed.
     let mut required = pin!(async {
         let queues = read_each(cloud, &settings.queues).await;
-        (queues, cloud.items(&name).await)
+        (queues, read_table(cloud, &name).await)
     });
 
     let optional = join3(&mut minutes, &mut launch_failure, &mut hook);
-    let ((queues, unread), items) = match select(optional, &mut required).await {
+    let ((queues, unread), stored) = match select(optional, &mut required).await {
         Either::Left((_, required)) => required.await,
         Either::Right((read, optional)) => {
             // A fleet that must start from zero has no load to measure, and no time to lose.
@@ -64,6 +66,7 @@ pub(super) async fn snapshot(
     };
     let counts_incomplete = !unread.is_empty();
     errors.extend(unread);
+    let (items, controls) = stored?;
     Ok(Snapshot {
         now,
         group,
@@ -82,8 +85,17 @@ pub(super) async fn snapshot(
             errors,
         )
         .is_some(),
-        items: items?,
+        items,
+        controls,
     })
+}
+
+/// A plan needs both: one made without the controls would reopen a paused fleet.
+pub(super) async fn read_table(
+    table: &impl Table,
+    group: &str,
+) -> Result<(Vec<WorkerItem>, Vec<Control>), CallError> {
+    try_join(table.items(group), table.controls(group)).await
 }
 
 /// What an optional read gave, or nothing if it failed or had not answered.

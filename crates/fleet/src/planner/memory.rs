@@ -6,6 +6,7 @@ use super::backtest::{Backtests, Spares};
 use super::blocked::Blocked;
 use super::boots::Boots;
 use super::by_hand::{Added, ByHand};
+use super::controls::Controls;
 use super::costs::Costs;
 use super::history::{History, step_of};
 use super::polling::{self, Polling};
@@ -258,7 +259,8 @@ impl Memory {
     fn limit(&self, settings: &Settings, snapshot: &Snapshot) -> Option<Limit> {
         let (now, group) = (snapshot.now, &snapshot.group);
         let launches_fail = self.launches_overdue(now) || self.boots.failures() > 0;
-        if settings.mode != Mode::On || launches_fail || self.blocked.totals().0 > 0 {
+        let is_paused = Controls::of(settings, snapshot).fleet_pause().is_some();
+        if is_paused || settings.mode != Mode::On || launches_fail || self.blocked.totals().0 > 0 {
             return Some(Limit::Other);
         }
         let has_booted = self.by_hand.since_growth(now) > self.boots.boot_time() * 3 / 2;

@@ -3,7 +3,8 @@
 //! It works in two steps. [`Memory::learn`] takes in the snapshot and returns `Estimates`, with
 //! one module for each thing that is learned. [`decide`] only reads those: `sizing` works out the
 //! slots that are wanted, `pack` turns them into orders and `capacity` into a desired capacity, and
-//! `departures` handles the workers that are on their way out.
+//! `departures` handles the workers that are on their way out. `overrule` applies operators'
+//! `controls` to these.
 //!
 //! `costs` says what a worker costs and saves, and `tuning` has the constants that steer sizing.
 
@@ -14,11 +15,13 @@ mod blocked;
 mod boots;
 mod by_hand;
 mod capacity;
+mod controls;
 mod costs;
 mod departures;
 mod forecast;
 mod history;
 mod memory;
+mod overrule;
 mod pack;
 mod polling;
 mod series;
@@ -32,12 +35,14 @@ mod workers;
 pub use memory::Memory;
 
 use crate::{Action, Change, Mode, OrderKind, Plan, Reason, Settings, Snapshot, Workers};
+use controls::Controls;
 use memory::Estimates;
 use workers::{Health, WorkerSet};
 
 /// Plans one look at one fleet, and returns what to remember for the next.
 pub fn plan(settings: &Settings, mut memory: Memory, snapshot: &Snapshot) -> (Plan, Memory) {
-    let estimates = memory.learn(settings, snapshot);
+    let seen = Controls::of(settings, snapshot).hide_paused_backlog(snapshot);
+    let estimates = memory.learn(settings, &seen);
     let plan = decide(settings, snapshot, &estimates);
     memory.expect(&plan);
     (plan, memory)
@@ -45,7 +50,9 @@ pub fn plan(settings: &Settings, mut memory: Memory, snapshot: &Snapshot) -> (Pl
 
 fn decide(settings: &Settings, snapshot: &Snapshot, estimates: &Estimates) -> Plan {
     let workers = &estimates.workers;
-    let size = sizing::size(snapshot, estimates);
+    let controls = Controls::of(settings, snapshot);
+    let mut size = sizing::size(snapshot, estimates);
+    overrule::size(&controls, estimates, &mut size);
     let packing = pack::pack(workers, &size);
     let capacity = capacity::adjust(settings, snapshot, estimates, &size, &packing);
 
@@ -63,10 +70,13 @@ fn decide(settings: &Settings, snapshot: &Snapshot, estimates: &Estimates) -> Pl
         ),
         Mode::Off => (reopen_all(workers), Vec::new()),
     };
+    actions.extend(overrule::orders(&controls, workers));
     actions.extend(departures::exits(settings, snapshot, workers));
 
     let mut figures = estimates.figures;
-    figures.wanted_workers = packing.kept_workers + capacity.wanted_launches;
+    figures.waiting = snapshot.counts.waiting;
+    let paused = workers.with(Health::Paused).count() as u32;
+    figures.wanted_workers = packing.kept_workers + paused + capacity.wanted_launches;
     Plan {
         at: snapshot.now,
         mode: settings.mode,
@@ -87,7 +97,8 @@ fn decide(settings: &Settings, snapshot: &Snapshot, estimates: &Estimates) -> Pl
 fn reopen_all(workers: &WorkerSet) -> Vec<Action> {
     let closed = workers
         .counted()
-        .filter(|worker| worker.order != OrderKind::Open && worker.health != Health::Sealed);
+        .filter(|worker| worker.order != OrderKind::Open)
+        .filter(|worker| !matches!(worker.health, Health::Sealed | Health::Paused));
     closed
         .map(|worker| worker.told(OrderKind::Open).because(Reason::NotInCharge))
         .collect()

@@ -5,10 +5,6 @@ use super::workers::{Health, Worker, WorkerSet};
 use crate::{Action, OrderKind, Reason, Time};
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::time::Duration;
-
-/// A pause is renewed this long before it would lapse.
-const RENEW_WITHIN: Duration = Duration::from_mins(2);
 
 #[derive(Debug, Default)]
 pub(super) struct Packing {
@@ -92,13 +88,9 @@ fn rank(worker: &Worker) -> impl Ord + Copy + use<> {
 fn close(worker: &Worker, now: Time) -> Option<Action> {
     let held = worker.tasks.map(|tasks| tasks.runnable());
     let far_from_empty = held > Some(1);
-    let lapsing = worker
-        .item
-        .and_then(|item| item.order?.until)
-        .is_some_and(|until| until.since(now) < RENEW_WITHIN);
     match worker.order {
         OrderKind::Leave => None,
-        OrderKind::Pause if far_from_empty && !lapsing => None,
+        OrderKind::Pause if far_from_empty && worker.has_lasting_pause(now) => None,
         _ if far_from_empty => Some(worker.told(OrderKind::Pause).because(Reason::Packing {
             held: held.unwrap_or(0),
         })),

@@ -14,7 +14,7 @@ pub(super) struct Want {
 }
 
 impl Want {
-    fn raise(&mut self, amount: u64, reason: Reason) {
+    pub(super) fn raise(&mut self, amount: u64, reason: Reason) {
         if amount > self.amount {
             *self = Self { amount, reason };
         }

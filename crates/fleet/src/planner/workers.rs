@@ -1,10 +1,15 @@
 //! Classes each instance by what it can do for the fleet.
 
+use super::controls::Controls;
 use crate::{
     Change, Instance, Lifecycle, OrderKind, Reason, Report, Settings, Snapshot, Tasks, Time,
     WorkerItem, WorkerState, Workers,
 };
 use std::collections::HashMap;
+use std::time::Duration;
+
+/// A pause is renewed this long before it would lapse.
+const RENEW_WITHIN: Duration = Duration::from_mins(2);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Health {
@@ -18,6 +23,8 @@ pub(super) enum Health {
     Unresponsive,
     /// Has a spot notice.
     Reclaimed,
+    /// Kept closed at an operator's request, whatever its state.
+    Paused,
     Sealed,
     /// Terminating, in standby, or otherwise not counted by the group.
     Uncounted,
@@ -70,6 +77,12 @@ impl Worker<'_> {
         u32::from(counts) * (self.slots - self.busy)
     }
 
+    /// Whether it is under a `pause` that does not need renewing yet.
+    pub(super) fn has_lasting_pause(&self, now: Time) -> bool {
+        let until = self.item.and_then(|item| item.order?.until);
+        self.order == OrderKind::Pause && until.is_some_and(|it| it.since(now) >= RENEW_WITHIN)
+    }
+
     pub(super) fn told(&self, order: OrderKind) -> Change {
         Change::Order {
             instance: self.instance.id.clone(),
@@ -97,6 +110,7 @@ impl<'a> WorkerSet<'a> {
         remembered_slots: Option<u32>,
     ) -> Self {
         let now = snapshot.now;
+        let controls = Controls::of(settings, snapshot);
         let mut items: HashMap<_, _> = snapshot
             .items
             .iter()
@@ -111,7 +125,13 @@ impl<'a> WorkerSet<'a> {
             Worker {
                 instance,
                 item,
-                health: health(settings.workers, instance, item, report),
+                health: health(
+                    settings.workers,
+                    instance,
+                    item,
+                    report,
+                    controls.pause_of(instance).is_some(),
+                ),
                 order: item.map_or(OrderKind::Open, |item| item.standing_order(now)),
                 tasks,
                 slots: tasks.map_or(0, |tasks| tasks.slots),
@@ -212,6 +232,7 @@ fn health(
     instance: &Instance,
     item: Option<&WorkerItem>,
     fresh: Option<Report>,
+    is_paused: bool,
 ) -> Health {
     match fresh {
         _ if !instance.state.is_counted() => Health::Uncounted,
@@ -219,6 +240,7 @@ fn health(
         _ if workers == Workers::Plain && instance.state == Lifecycle::InService => Health::Ready,
         _ if workers == Workers::Plain => Health::Booting,
         Some(report) if report.spot_notice => Health::Reclaimed,
+        _ if is_paused => Health::Paused,
         Some(report) => match report.state {
             WorkerState::Running => Health::Ready,
             WorkerState::Down | WorkerState::Starting => Health::Booting,

@@ -152,6 +152,7 @@ fn plan_times() -> Result<Vec<Duration>> {
                 tasks: Some(tasks),
                 healthy_at: Some(now),
                 spot_notice: false,
+                idle: false,
                 agent: Some(fleet::Version::CURRENT),
             };
             snapshot.counts.in_flight += u64::from(tasks.held);

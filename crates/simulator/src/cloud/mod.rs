@@ -22,6 +22,8 @@ mod call;
 mod group;
 mod groups;
 mod queues;
+mod refresh;
+mod scheduled;
 mod table;
 
 pub use call::Call;
@@ -29,6 +31,8 @@ pub use group::{
     Ending, Event, GroupSpec, Happening, HookResult, HookSpec, Machine, Refusal, Repeat,
     ScalingGroup, State,
 };
+pub use refresh::InstanceRefresh;
+pub use scheduled::{Recurrence, ScheduledAction};
 
 use fleet::ports::{Clock, Timer};
 use fleet::{InstanceId, Time};

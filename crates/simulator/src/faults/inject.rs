@@ -3,8 +3,9 @@
 use super::damage;
 use crate::cloud::{Call, GroupSpec, HookResult, ScalingGroup, State};
 use crate::world::{Disruption, FaultKind, NEVER, WorkerKind, World};
-use fleet::ports::Desired;
-use fleet::{InstanceId, Notice, Order};
+use fleet::ports::{ControlTable, Desired};
+use fleet::{Control, ControlKind, InstanceId, Notice, Order};
+use futures::FutureExt;
 use std::time::Duration;
 
 /// A hook that something other than penstock owns.
@@ -71,6 +72,7 @@ fn strike_fleet(world: &mut World, group: &'static str, kind: FaultKind) -> bool
             let fail = |spec: &mut GroupSpec| spec.launches_fail = Some(reason.to_owned());
             for_a_while(world, group, fail, |spec| spec.launches_fail = None);
         }
+        FaultKind::Control => control(world, group, &mut rng),
         FaultKind::WarmPool => return warm(world, group, &mut rng),
         FaultKind::MemoryLost => damage::lose_memory(world, group),
         _ => return false,
@@ -190,6 +192,23 @@ fn refresh(world: &mut World, group: &'static str) {
             });
         });
     }
+}
+
+/// Asks for a hold, a pause or a drain, and may take it back early.
+fn control(world: &mut World, group: &'static str, rng: &mut fastrand::Rng) {
+    let kind = match (rng.u8(..3), rng.choice(world.living.keys()).cloned()) {
+        (0, Some(instance)) => ControlKind::Drain { instance },
+        (1, _) => ControlKind::Pause,
+        _ => ControlKind::Hold {
+            workers: rng.u32(1..8),
+        },
+    };
+    let until = world.now() + world.shared.dice.span(60..=1800);
+    let control = Control::new(kind, world.now(), until, "an operator");
+    world.cloud().put_control(group, &control).now_or_never();
+    world.after(world.shared.dice.span(10..=2400), move |world| {
+        world.cloud().remove_control(group, &control).now_or_never();
+    });
 }
 
 /// Adds an instance to the warm pool, which may stop it once it has booted.

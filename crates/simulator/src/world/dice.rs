@@ -96,6 +96,7 @@ fault_kinds! {
     LaunchesFail 0.005 "Launches fail",
     WarmPool 0.01 "Instance added to the warm pool",
     OtherHookAbandons 0.01 "Another hook abandons a termination",
+    Control 0.01 "An operator holds, pauses or drains",
     MemoryLost 0.003 "Fleet's memory lost",
 }
 

@@ -4,6 +4,7 @@
 //! two minutes, and 0 to 20 instances. Every test ends by checking that no promise was broken.
 
 mod case;
+mod controls;
 mod damage;
 mod growing;
 mod others_change_the_group;

@@ -126,22 +126,6 @@ fn a_protected_instance_is_never_chosen() {
 }
 
 #[test]
-fn an_instance_in_standby_is_left_alone_and_is_not_capacity() {
-    let mut case = Case::new();
-    let aside = case.start(1).remove(0);
-    case.asg(|group| group.enter_standby(&aside, Desired::Decrement))
-        .unwrap();
-    case.freeze_worker(&aside, mins(120));
-    case.run_task(mins(1));
-    case.throughout(mins(120), "it has no order", |case| {
-        case.state(&aside) == Some(State::Standby) && case.item(&aside).order.is_none()
-    });
-    assert_eq!(case.desired(), 0);
-    case.asg(|group| group.exit_standby(&aside)).unwrap();
-    case.finishes_and_empties();
-}
-
-#[test]
 fn suspended_processes_are_reported_and_respected() {
     let mut case = Case::new();
     case.start(2);

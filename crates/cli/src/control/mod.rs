@@ -1,0 +1,327 @@
+//! `penstock hold`, `pause`, `drain` and `resume`. Each stores or removes a control, which the
+//! scaler obeys at its next look.
+
+mod refusal;
+mod span;
+mod view;
+
+pub(crate) use view::ControlView;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use clap::Arg;
+use fleet::ports::{ControlTable, Groups};
+use fleet::{Control, ControlKind, InstanceId};
+use fleet_aws::Aws;
+use jiff::tz::TimeZone;
+
+use crate::fleets::{Fleet, Selection};
+use span::{End, Moment};
+
+const WAIT_EVERY: Duration = Duration::from_secs(2);
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Command {
+    /// Keep at least some number of workers, for a time
+    #[command(
+        mut_arg("group", target("GROUP", "An Auto Scaling group")),
+        after_help = "\
+Examples:
+  penstock hold workers 10 --for 2h
+  penstock hold workers 10 --from 08:30 --until 12:00
+
+The fleet still grows beyond the hold if there is work for more."
+    )]
+    Hold {
+        #[command(flatten)]
+        selection: Selection,
+
+        /// How many workers, or units of capacity in a group with weights
+        #[arg(value_name = "N")]
+        workers: u32,
+
+        /// When the workers are to be ready, written as for --until [default: now]
+        #[arg(long, value_name = "TIME")]
+        from: Option<Moment>,
+
+        #[command(flatten)]
+        end: End,
+    },
+
+    /// Let a fleet's tasks finish, and start no more, for a time
+    #[command(
+        mut_arg("group", target("GROUP", "An Auto Scaling group")),
+        after_help = "\
+Examples:
+  penstock pause workers --for 1h
+  penstock pause workers --for 1h --wait && ./migrate && penstock resume workers --only pause
+
+Instances stay, none is launched, and messages wait in the queue."
+    )]
+    Pause(Closing),
+
+    /// Let one instance's tasks finish, give it no more and keep it, for a time
+    #[command(
+        mut_arg("group", target("INSTANCE", "An instance's id")),
+        after_help = "\
+Example:
+  penstock drain i-0123456789abcdef0 --for 2h
+
+penstock will not terminate it meanwhile, but a health check or an instance refresh may."
+    )]
+    Drain(Closing),
+
+    /// End a fleet's holds, pause and drains, or one instance's drain
+    #[command(
+        mut_arg(
+            "group",
+            target("GROUP|INSTANCE", "An Auto Scaling group, or an instance's id")
+        ),
+        after_help = "\
+Examples:
+  penstock resume workers
+  penstock resume workers --only pause
+  penstock resume i-0123456789abcdef0"
+    )]
+    Resume {
+        #[command(flatten)]
+        selection: Selection,
+
+        /// End only the controls of this kind
+        #[arg(long, value_name = "KIND", value_parser = ["hold", "pause", "drain"])]
+        only: Option<String>,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Closing {
+    #[command(flatten)]
+    selection: Selection,
+
+    #[command(flatten)]
+    end: End,
+
+    /// Return only once no task is running
+    #[arg(long)]
+    wait: bool,
+}
+
+/// `status` can do without its first argument, and these commands cannot.
+fn target(name: &'static str, help: &'static str) -> impl FnOnce(Arg) -> Arg {
+    move |arg| arg.required(true).value_name(name).help(help)
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub(crate) async fn run(command: Command) -> Result<ExitCode> {
+    match &command {
+        Command::Hold {
+            selection,
+            workers,
+            from,
+            end,
+        } => {
+            let kind = ControlKind::Hold { workers: *workers };
+            Target::group(selection)
+                .await?
+                .ask(kind, *from, end, false)
+                .await
+        }
+        Command::Pause(Closing {
+            selection,
+            end,
+            wait,
+        }) => {
+            Target::group(selection)
+                .await?
+                .ask(ControlKind::Pause, None, end, *wait)
+                .await
+        }
+        Command::Drain(Closing {
+            selection,
+            end,
+            wait,
+        }) => {
+            let (target, instance) = Target::find(selection).await?;
+            let instance =
+                instance.context("that is a group: name an instance, or use `penstock pause`")?;
+            target
+                .ask(ControlKind::Drain { instance }, None, end, *wait)
+                .await
+        }
+        Command::Resume { selection, only } => {
+            let (target, instance) = Target::find(selection).await?;
+            target.resume(instance, only.as_deref()).await
+        }
+    }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The fleet that a command is about.
+struct Target<'a> {
+    selection: &'a Selection,
+    /// On the fleet's own table.
+    aws: Aws,
+    fleet: Fleet,
+    zone: TimeZone,
+}
+
+impl<'a> Target<'a> {
+    async fn group(selection: &'a Selection) -> Result<Self> {
+        match Self::find(selection).await? {
+            (target, None) => Ok(target),
+            (target, Some(id)) => bail!("{id} is an instance: name its group, {}", target.name()),
+        }
+    }
+
+    /// The group that is named, or else the group of the instance that is named.
+    async fn find(selection: &'a Selection) -> Result<(Self, Option<InstanceId>)> {
+        let aws = selection.connect().await?;
+        let name = selection.group.as_deref().unwrap_or_default();
+        let (mut group, mut instance) = (aws.group(name).await?, None);
+        if group.is_none() && name.starts_with("i-") {
+            let owner = aws.group_of(instance.insert(name.into())).await?;
+            let owner = owner.with_context(|| {
+                format!("{name} is in no Auto Scaling group in {}", aws.region())
+            })?;
+            group = aws.group(&owner).await?;
+        }
+        let group = group.ok_or_else(|| Selection::no_such_group(name, &aws))?;
+        let aws = selection.table_of(&aws, &group);
+        let fleet = selection.read(&aws, group).await;
+        fleet.stored.as_ref().map_err(Clone::clone)?;
+        let zone = TimeZone::system();
+        Ok((
+            Self {
+                selection,
+                aws,
+                fleet,
+                zone,
+            },
+            instance,
+        ))
+    }
+
+    fn name(&self) -> &str {
+        &self.fleet.group.name
+    }
+
+    fn controls(&self) -> impl Iterator<Item = &Control> {
+        self.fleet.stored.iter().flat_map(|stored| &stored.controls)
+    }
+
+    fn say(&self, text: &str) -> io::Result<()> {
+        writeln!(io::stdout(), "{}: {text}", self.name())
+    }
+
+    async fn ask(
+        self,
+        kind: ControlKind,
+        from: Option<Moment>,
+        end: &End,
+        wait: bool,
+    ) -> Result<()> {
+        let now = self.fleet.now;
+        let (from, until) = end.span(from, now, &self.zone)?;
+        let control = Control::new(kind, from, until, self.who().await);
+        refusal::check(&self.fleet, &control)?;
+        self.aws.put_control(self.name(), &control).await?;
+
+        let is_hold_now =
+            |it: &Control| matches!(it.kind, ControlKind::Hold { .. }) && it.from <= now;
+        for old in self.controls() {
+            let is_overwritten = old.key() == control.key();
+            let is_replaced = is_overwritten || (is_hold_now(old) && is_hold_now(&control));
+            // Nothing else deletes the controls that have ended.
+            if !is_overwritten && (is_replaced || old.until <= now) {
+                _ = self.aws.remove_control(self.name(), old).await?;
+            }
+            if is_replaced && now < old.until {
+                self.say(&format!(
+                    "replaced the {}",
+                    view::describe(old, &self.fleet, &self.zone)
+                ))?;
+            }
+        }
+        if let Some(silence) = self.fleet.scaler_silence() {
+            tracing::warn!("only the scaler carries this out, and {silence}");
+        }
+        let view = ControlView::of(&self.fleet, &control, &self.zone);
+        self.say(&view.text)?;
+        if wait {
+            self.wait_until_idle(view).await
+        } else {
+            Ok(())
+        }
+    }
+
+    /// An urgent pause must not fail for want of a name.
+    async fn who(&self) -> String {
+        self.aws.caller().await.unwrap_or_else(|error| {
+            tracing::warn!("recording your login name in place of your AWS identity: {error}");
+            std::env::var("USER").unwrap_or_else(|_| "unknown".into())
+        })
+    }
+
+    async fn wait_until_idle(&self, mut shown: ControlView) -> Result<()> {
+        while shown.idle != Some(true) {
+            tokio::time::sleep(WAIT_EVERY).await;
+            let fleet = match self.read_again().await {
+                Ok(fleet) => fleet,
+                // It has worked before, so this is likely to pass.
+                Err(error) => {
+                    tracing::warn!("{error:#}");
+                    continue;
+                }
+            };
+            let mut views = ControlView::all(&fleet).into_iter();
+            let view = views.find(|view| view.control.key() == shown.control.key());
+            let view = view.filter(|view| view.idle.is_some());
+            let view = view.context("it has ended or lost its effect, and tasks may be running")?;
+            if view.text != shown.text {
+                self.say(&view.text)?;
+            }
+            shown = view;
+        }
+        Ok(())
+    }
+
+    async fn read_again(&self) -> Result<Fleet> {
+        let group = self.aws.group(self.name()).await?;
+        let group = group.ok_or_else(|| Selection::no_such_group(self.name(), &self.aws))?;
+        let fleet = self.selection.read(&self.aws, group).await;
+        fleet.stored.as_ref().map_err(Clone::clone)?;
+        Ok(fleet)
+    }
+
+    async fn resume(self, instance: Option<InstanceId>, only: Option<&str>) -> Result<()> {
+        let drain = instance.map(|instance| ControlKind::Drain { instance });
+        let standing = self
+            .controls()
+            .filter(|control| self.fleet.now < control.until);
+        let (ending, staying): (Vec<_>, Vec<_>) = standing.partition(|control| {
+            drain.as_ref().is_none_or(|drain| control.kind == *drain)
+                && only.is_none_or(|kind| control.key().starts_with(kind))
+        });
+        let describe = |control| view::describe(control, &self.fleet, &self.zone);
+        for control in &ending {
+            match self.aws.remove_control(self.name(), control).await? {
+                fleet::ports::Write::Made => {
+                    self.say(&format!("ended the {}", describe(control)))?
+                }
+                fleet::ports::Write::Refused => {
+                    bail!("someone has just changed the {}", describe(control))
+                }
+            }
+        }
+        if ending.is_empty() {
+            self.say("nothing to end")?;
+        }
+        for control in staying {
+            self.say(&format!("left the {}", describe(control)))?;
+        }
+        Ok(())
+    }
+}

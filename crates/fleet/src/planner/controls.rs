@@ -1,0 +1,81 @@
+//! Which of operators' controls apply to a fleet now. An instance in standby counts as drained.
+
+use crate::{
+    Control, ControlKind, Instance, Lifecycle, Mode, Reason, Settings, Snapshot, Time, Workers,
+};
+use std::borrow::Cow;
+use std::time::Duration;
+
+/// The controls that apply to a fleet.
+#[derive(Debug)]
+pub(super) struct Controls<'a> {
+    now: Time,
+    controls: Vec<&'a Control>,
+    pauses_standby: bool,
+}
+
+impl<'a> Controls<'a> {
+    pub(super) fn of(settings: &Settings, snapshot: &'a Snapshot) -> Self {
+        // Not `settings.mode`, which is off while any tag is bad: a typo must not end a pause.
+        let (workers, mode) = (settings.workers, Mode::tagged(&snapshot.group));
+        let controls = snapshot.controls.iter();
+        Self {
+            now: snapshot.now,
+            controls: Vec::from_iter(controls.filter(|it| it.applies_to(workers, mode))),
+            pauses_standby: workers == Workers::Agent && mode == Mode::On,
+        }
+    }
+
+    fn in_force(&self) -> impl Iterator<Item = &'a Control> {
+        (self.controls.iter().copied()).filter(|control| control.is_in_force(self.now))
+    }
+
+    pub(super) fn fleet_pause(&self) -> Option<Reason> {
+        let pause = self.in_force().filter(|it| it.kind == ControlKind::Pause);
+        let for_s = pause.map(|it| self.seconds_left(it)).max()?;
+        Some(Reason::Paused { for_s })
+    }
+
+    fn seconds_left(&self, control: &Control) -> u64 {
+        control.until.since(self.now).as_secs()
+    }
+
+    /// The largest hold that has begun or begins within `lead`, and why.
+    pub(super) fn hold(&self, lead: Duration) -> Option<(u32, Reason)> {
+        let holds = self
+            .controls
+            .iter()
+            .filter_map(|control| match control.kind {
+                ControlKind::Hold { workers } => (control.from - lead..control.until)
+                    .contains(&self.now)
+                    .then(|| (workers, self.seconds_left(control))),
+                _ => None,
+            });
+        let (workers, for_s) = holds.max()?;
+        Some((workers, Reason::Held { workers, for_s }))
+    }
+
+    /// Why an instance must take no tasks and stay, if it must.
+    pub(super) fn pause_of(&self, instance: &Instance) -> Option<Reason> {
+        if instance.state == Lifecycle::Aside {
+            return self.pauses_standby.then_some(Reason::Standby);
+        }
+        let control = (self.in_force()).find(|control| control.pauses(&instance.id))?;
+        let for_s = self.seconds_left(control);
+        instance.state.is_counted().then_some(match control.kind {
+            ControlKind::Drain { .. } => Reason::Drained { for_s },
+            _ => Reason::Paused { for_s },
+        })
+    }
+
+    /// What to learn from. The backlog behind a pause is neither demand to foresee nor a stall.
+    pub(super) fn hide_paused_backlog(&self, snapshot: &'a Snapshot) -> Cow<'a, Snapshot> {
+        let mut seen = Cow::Borrowed(snapshot);
+        if self.fleet_pause().is_some() {
+            let Snapshot { counts, queues, .. } = seen.to_mut();
+            counts.waiting = 0;
+            queues.iter_mut().for_each(|(_, counts)| counts.waiting = 0);
+        }
+        seen
+    }
+}
