@@ -292,20 +292,20 @@ def test_without_its_tag_a_worker_reopens_and_a_seal_is_named(rig):
     assert said.count(f"{rig.id} has sealed") == said.count(f"--instance-id {rig.id}") == 2
 
 
-def test_a_keeper_that_is_late_finds_the_gate_closed(rig):
+def test_a_supervisor_that_is_late_finds_the_gate_closed(rig):
     (rig.folder / "gate.json").write_text('{"version":1,"order":"leave","id":"00000000000000aa"}')
     command = [BINARIES / "penstock", "keep", "--dir", rig.folder, "--", *rig.worker]
     assert rig.instance.run(command).wait() == 0
     assert rig.noted("starts") == []
 
 
-def test_a_worker_whose_keeper_was_killed_is_not_sealed(rig):
+def test_a_worker_whose_supervisor_was_killed_is_not_sealed(rig):
     rig.working()
     [worker] = rig.noted("starts")
-    # The keeper leads the worker's process group.
+    # The supervisor leads the worker's process group.
     os.kill(os.getpgid(worker), signal.SIGKILL)
     rig.order("leave")
-    rig.await_log("its keeper has gone")
+    rig.await_log("its supervisor has gone")
     rig.let_it_tick()
     assert "seal" not in rig.item()
     rig.release()

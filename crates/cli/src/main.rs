@@ -56,7 +56,7 @@ enum Command {
     Control(control::Command),
     Completions(completions::Args),
     #[command(hide = true)]
-    Keep(agent::keeper::Args),
+    Keep(agent::supervisor::Args),
     #[command(hide = true)]
     Lambda(run::lambda::Args),
 }
@@ -75,7 +75,7 @@ impl Command {
             Self::Doctor(args) => doctor::run(args),
             Self::Control(command) => control::run(command),
             Self::Completions(args) => completions::run(args),
-            Self::Keep(args) => agent::keeper::run(args),
+            Self::Keep(args) => agent::supervisor::run(args),
             Self::Lambda(args) => run::lambda::run(args),
         }
     }

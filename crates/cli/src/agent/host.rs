@@ -1,4 +1,4 @@
-//! The real instance: a folder, and a keeper process for each start of the worker.
+//! The real instance: a folder, and a supervisor process for each start of the worker.
 
 use std::cell::Cell;
 use std::io;
@@ -14,9 +14,9 @@ use crate::worker_folder::WorkerFolder;
 
 pub(super) struct Machine {
     folder: WorkerFolder,
-    keeper_command: Command,
-    /// The keeper that this agent started. One from before an agent restart is seen by its files.
-    keeper: Option<Child>,
+    supervisor_command: Command,
+    /// The supervisor that this agent started. One from before an agent restart is seen by its files.
+    supervisor: Option<Child>,
     restarts: Restarts,
     status_is_bad: Cell<bool>,
     pub(super) notice: Option<Notice>,
@@ -25,11 +25,11 @@ pub(super) struct Machine {
 }
 
 impl Machine {
-    pub(super) fn new(folder: WorkerFolder, keeper_command: Command) -> Self {
+    pub(super) fn new(folder: WorkerFolder, supervisor_command: Command) -> Self {
         Self {
             folder,
-            keeper_command,
-            keeper: None,
+            supervisor_command,
+            supervisor: None,
             restarts: Restarts::default(),
             status_is_bad: Cell::new(false),
             notice: None,
@@ -37,12 +37,12 @@ impl Machine {
         }
     }
 
-    /// Learns how the last keeper ended, if it has.
+    /// Learns how the last supervisor ended, if it has.
     pub(super) fn reap(&mut self) -> io::Result<()> {
-        let Some(Some(status)) = self.keeper.as_mut().map(Child::try_wait).transpose()? else {
+        let Some(Some(status)) = self.supervisor.as_mut().map(Child::try_wait).transpose()? else {
             return Ok(());
         };
-        self.keeper = None;
+        self.supervisor = None;
         if status.success() {
             self.restarts = Restarts::default();
         } else {
@@ -52,10 +52,10 @@ impl Machine {
         Ok(())
     }
 
-    /// Whether no worker runs, and none is about to. A live keeper counts even with the lock
+    /// Whether no worker runs, and none is about to. A live supervisor counts even with the lock
     /// free, as it would seem if someone had deleted the file.
     pub(super) fn is_empty(&self) -> io::Result<bool> {
-        Ok(self.keeper.is_none() && !self.folder.is_held()?)
+        Ok(self.supervisor.is_none() && !self.folder.is_held()?)
     }
 
     /// Signals the worker if the agent is shutting down, whatever the gate says and before any call
@@ -71,10 +71,10 @@ impl Machine {
     }
 
     fn ask_to_stop(&self) -> io::Result<()> {
-        // A keeper that is starting needs its own lock free, so that is probed only afterwards.
-        if self.folder.is_held()? && !run_files::has_keeper(&self.folder)? {
+        // A supervisor that is starting needs its own lock free, so that is probed only afterwards.
+        if self.folder.is_held()? && !run_files::has_supervisor(&self.folder)? {
             return Err(io::Error::other(format!(
-                "its keeper has gone; stop the processes that have {} open",
+                "its supervisor has gone; stop the processes that have {} open",
                 self.folder.path().join("lock").display()
             )));
         }
@@ -103,8 +103,8 @@ impl Host for Machine {
 
     fn sight(&self) -> io::Result<Sighting> {
         if !self.folder.is_held()? {
-            let has_keeper = self.keeper.is_some();
-            return Ok(if has_keeper {
+            let has_supervisor = self.supervisor.is_some();
+            return Ok(if has_supervisor {
                 Sighting::Starting
             } else {
                 Sighting::Down
@@ -124,7 +124,7 @@ impl Host for Machine {
 
     fn start(&mut self) -> io::Result<()> {
         if self.is_empty()? && !self.shutting_down && self.restarts.may_start(Instant::now()) {
-            self.keeper = Some(self.keeper_command.spawn()?);
+            self.supervisor = Some(self.supervisor_command.spawn()?);
         }
         Ok(())
     }

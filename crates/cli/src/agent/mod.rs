@@ -1,12 +1,12 @@
 //! `penstock agent`: runs a worker, and lets its instance go only when it is idle.
 
 mod host;
-pub(crate) mod keeper;
 mod metadata;
 mod restarts;
 mod run_files;
 mod service;
 mod signals;
+pub(crate) mod supervisor;
 
 use std::io;
 use std::process::ExitCode;
@@ -59,7 +59,7 @@ pub(crate) struct Args {
     tick: Duration,
 
     #[command(flatten)]
-    worker: keeper::Args,
+    worker: supervisor::Args,
 }
 
 fn tick(text: &str) -> Result<Duration> {
@@ -90,8 +90,8 @@ fn runtime() -> io::Result<Runtime> {
 async fn serve(args: &Args, folder: WorkerFolder) -> Result<()> {
     let mut signals = Signals::listen()?;
     // Read now: once an upgrade replaces the binary, the system no longer gives this path.
-    let keeper = args.worker.keeper(&std::env::current_exe()?, &folder);
-    let machine = Machine::new(folder.clone(), keeper);
+    let supervisor = args.worker.supervisor(&std::env::current_exe()?, &folder);
+    let machine = Machine::new(folder.clone(), supervisor);
     tokio::select! {
         connected = connect(args, &folder) => {
             let (agent, aws, metadata) = connected?;

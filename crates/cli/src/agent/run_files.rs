@@ -1,4 +1,4 @@
-//! The two files through which an agent and a keeper talk. Either may outlive the other, and no
+//! The two files through which an agent and a supervisor talk. Either may outlive the other, and no
 //! process id passes between them, so none can be a reused one.
 
 use std::fs::File;
@@ -7,15 +7,16 @@ use std::time::{Duration, SystemTime};
 
 use crate::worker_folder::WorkerFolder;
 
-/// Locked by the keeper, and last modified when its run began.
-const KEEPER: &str = "keeper.lock";
+/// Locked by the supervisor, and last modified when its run began. The name stays, because an agent
+/// must find a supervisor that an earlier release started.
+const SUPERVISOR: &str = "keeper.lock";
 /// Its length is how often the present run was asked to stop. It holds no data, so it can grow on
 /// a full disk.
 const STOPS: &str = "stops";
 
-/// Begins a run, which lasts as long as the file is open. None if another keeper has one.
+/// Begins a run, which lasts as long as the file is open. None if another supervisor has one.
 pub(super) fn begin(folder: &WorkerFolder) -> io::Result<Option<File>> {
-    let Some(run) = folder.claim(KEEPER)? else {
+    let Some(run) = folder.claim(SUPERVISOR)? else {
         return Ok(None);
     };
     run.set_modified(SystemTime::now())?;
@@ -23,13 +24,13 @@ pub(super) fn begin(folder: &WorkerFolder) -> io::Result<Option<File>> {
     Ok(Some(run))
 }
 
-pub(super) fn has_keeper(folder: &WorkerFolder) -> io::Result<bool> {
-    Ok(folder.claim(KEEPER)?.is_none())
+pub(super) fn has_supervisor(folder: &WorkerFolder) -> io::Result<bool> {
+    Ok(folder.claim(SUPERVISOR)?.is_none())
 }
 
 /// How long ago the latest run began.
 pub(super) fn age(folder: &WorkerFolder) -> io::Result<Duration> {
-    let began = folder.open(KEEPER)?.metadata()?.modified()?;
+    let began = folder.open(SUPERVISOR)?.metadata()?.modified()?;
     Ok(began.elapsed().unwrap_or_else(|ahead| ahead.duration()))
 }
 

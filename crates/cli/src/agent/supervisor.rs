@@ -1,4 +1,4 @@
-//! The keeper: the worker's parent, which stays when the agent goes.
+//! The supervisor: the worker's parent, which stays when the agent goes.
 //!
 //! It takes the lock and reads the gate on behalf of any command. As the parent it alone can
 //! signal the worker safely, since a child's process id is not reused until it is waited for.
@@ -46,10 +46,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    /// The command that runs a keeper with these settings.
-    pub(super) fn keeper(&self, penstock: &Path, folder: &WorkerFolder) -> process::Command {
-        let mut keeper = process::Command::new(penstock);
-        keeper
+    /// The command that runs a supervisor with these settings.
+    pub(super) fn supervisor(&self, penstock: &Path, folder: &WorkerFolder) -> process::Command {
+        let mut supervisor = process::Command::new(penstock);
+        supervisor
             .args(["keep", "--signal", self.signal.name])
             .args(self.signal_once.then_some("--signal-once"))
             .arg("--")
@@ -58,7 +58,7 @@ impl Args {
             .stdin(Stdio::null())
             // Or Ctrl-C would reach every process of the worker, and kill its tasks.
             .process_group(0);
-        keeper
+        supervisor
     }
 }
 
@@ -106,10 +106,10 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     folder
         .remove_status()
         .context("cannot remove the last worker's status")?;
-    // The worker inherits the lock, so it stays held even if the keeper is killed.
+    // The worker inherits the lock, so it stays held even if the supervisor is killed.
     fcntl_setfd(&lock, FdFlags::empty())?;
 
-    let code = super::runtime()?.block_on(keep(&args, &folder))?;
+    let code = super::runtime()?.block_on(supervise(&args, &folder))?;
 
     // Whatever the worker left behind is no capacity, and must read as stopping.
     run_files::ask_to_stop(&folder)?;
@@ -123,7 +123,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     Ok(code)
 }
 
-async fn keep(args: &Args, folder: &WorkerFolder) -> Result<ExitCode> {
+async fn supervise(args: &Args, folder: &WorkerFolder) -> Result<ExitCode> {
     let mut terminate = signal(SignalKind::terminate())?;
     let (program, arguments) = args.command.split_first().context("no worker is named")?;
     let mut worker = Command::new(program)
