@@ -1,6 +1,7 @@
 //! The checks. Each is a pure function of an [`Examination`].
 
 mod agents;
+mod backlog;
 mod group;
 mod hook;
 mod queues;

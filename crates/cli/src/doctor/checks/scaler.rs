@@ -2,7 +2,7 @@
 
 use fleet::Reason;
 
-use super::{Examination, Finding, Remedy, Severity};
+use super::{Examination, Finding, Remedy, Severity, backlog};
 use crate::fleets::roughly;
 
 pub(super) fn check(exam: &Examination) -> Vec<Finding> {
@@ -27,6 +27,9 @@ pub(super) fn check(exam: &Examination) -> Vec<Finding> {
         .filter(|warning| !is_checked_afresh(exam, warning));
     let finding = |warning: &String| {
         let problem = format!("{ago} ago the scaler said: {warning}");
+        if let Some(finding) = backlog::finding(exam, warning, &problem) {
+            return finding;
+        }
         // The scaler's role is not the doctor's, so only the scaler can tell that it is refused.
         let (severity, advice) = if fleet_aws::names_a_missing_permission(warning) {
             (

@@ -58,6 +58,11 @@ fn tagged(tags: &[(&str, &str)]) -> Examination {
     })
 }
 
+fn policy(is_simple: bool) -> Result<Vec<Rival>, CallError> {
+    let name = "cpu".into();
+    Ok(vec![Rival::Policy { name, is_simple }])
+}
+
 fn healthy() -> Examination {
     tagged(&[])
 }
@@ -122,7 +127,7 @@ fn a_new_group_is_adopted_in_a_dry_run() {
         hook: Ok(None),
         ..exam(|group, _| group.tags.clear())
     };
-    let findings = finds(&new, &[(Faulty, "not-adopted"), (Warning, "hook-missing")]);
+    let findings = finds(&new, &[(Faulty, "not-adopted")]);
     let Remedy::SetTags(tags) = &findings[0].remedies[0] else {
         panic!("{findings:?}")
     };
@@ -178,10 +183,7 @@ fn a_bad_tag_hides_no_other_fault() {
         &unhooked("on"),
         &[(Faulty, "bad-tag"), (Faulty, "hook-missing")],
     );
-    finds(
-        &unhooked("dry-run"),
-        &[(Faulty, "bad-tag"), (Warning, "hook-missing")],
-    );
+    finds(&unhooked("dry-run"), &[(Faulty, "bad-tag")]);
 }
 
 #[test]
@@ -264,7 +266,7 @@ fn missing_metrics_matter_only_to_workers_that_do_not_count_their_tasks() {
 
 #[test]
 fn another_scaler_is_a_fault_only_once_penstock_is_on() {
-    let policies = || Ok(vec![Rival::Policy("cpu".into())]);
+    let policies = || policy(false);
     finds(
         &Examination {
             policies: policies(),
@@ -284,6 +286,50 @@ fn another_scaler_is_a_fault_only_once_penstock_is_on() {
             ..healthy()
         },
         &[(Warning, "rival-scaler")],
+    );
+}
+
+#[test]
+fn a_dry_run_leaves_a_simple_policy_unhindered() {
+    let beside_policy = |hook| Examination {
+        hook,
+        policies: policy(true),
+        ..tagged(&[("penstock:mode", "dry-run")])
+    };
+    let (not_on, rival) = ((Note, "not-on"), (Note, "rival-scaler"));
+    let found = finds(
+        &beside_policy(hook(3600)),
+        &[not_on, (Faulty, "hook-pauses-policy"), rival],
+    );
+    assert_eq!(found[1].remedies, [Remedy::DeleteHook]);
+    let found = finds(&beside_policy(Ok(None)), &[not_on, rival]);
+    assert_eq!(found[0].remedies[0], Remedy::PutHook);
+}
+
+#[test]
+fn a_group_in_several_zones_is_offered_no_rebalancing() {
+    let in_two_zones = |suspended: &[&str]| {
+        exam(|group, _| {
+            group.zones = vec!["a".into(), "b".into()];
+            group.suspended = suspended.iter().map(|name| (*name).into()).collect();
+        })
+    };
+    let found = finds(&in_two_zones(&[]), &[(Note, "zone-rebalance")]);
+    assert_eq!(found[0].remedies, [Remedy::Suspend("AZRebalance")]);
+    finds(&in_two_zones(&["AZRebalance"]), &[]);
+}
+
+#[test]
+fn a_backup_of_nothing_is_one_fault() {
+    let mut backup = exam(|group, _| {
+        group.tags.remove("penstock:queues");
+        group.tags.insert("penstock:backs-up".into(), "sopt".into());
+    });
+    backup.fleet.unpaired = fleet::Partner::of(&backup.fleet.group, &[]).err();
+    assert!(
+        finds(&backup, &[(Faulty, "bad-tag")])[0]
+            .problem
+            .contains("sopt")
     );
 }
 
@@ -341,6 +387,30 @@ fn the_scaler_is_heard_through_its_journal() {
 }
 
 #[test]
+fn a_blocked_queue_and_a_target_out_of_reach_have_their_own_advice() {
+    let warned = exam(|group, stored| {
+        group.max = 6;
+        (group.tags).insert("penstock:wait-target".into(), "2m".into());
+        let blocked = fleet::Reason::Blocked {
+            queue: "jobs".into(),
+            waiting: 39,
+            for_s: 90,
+        };
+        let out_of_reach = fleet::Reason::TargetOutOfReach {
+            target_s: 120,
+            max: 6,
+        };
+        stored.memory.as_mut().unwrap().journal.warnings =
+            vec![blocked.to_string(), out_of_reach.to_string()];
+    });
+    let found = finds(
+        &warned,
+        &[(Warning, "queue-blocked"), (Warning, "target-out-of-reach")],
+    );
+    assert_eq!(found[1].remedies, [Remedy::SetMax(12)]);
+}
+
+#[test]
 fn each_ailing_agent_or_worker_is_named() {
     let absent = |failed_launches| {
         exam(|_, stored| {
@@ -356,7 +426,7 @@ fn each_ailing_agent_or_worker_is_named() {
     };
     let hour = Duration::from_hours(1);
     for (exam, expected) in [
-        (absent(0), (Warning, "agent-absent")),
+        (absent(0), (Note, "agent-absent")),
         (absent(1), (Faulty, "agent-absent")),
         (
             reporting(|report| report.at = NOW - hour),
@@ -380,12 +450,14 @@ fn each_ailing_agent_or_worker_is_named() {
 }
 
 #[test]
-fn a_worker_that_was_told_to_stop_is_not_ailing() {
-    let paused = exam(|_, stored| {
-        item(stored).order = Some(Order::new(OrderKind::Pause, "a".parse().unwrap(), NOW));
-        item(stored).report.as_mut().unwrap().state = WorkerState::Down;
-    });
-    finds(&paused, &[]);
+fn a_worker_that_was_told_to_stop_or_has_just_been_reopened_is_not_ailing() {
+    for kind in [OrderKind::Pause, OrderKind::Open] {
+        let not_restarted = exam(|_, stored| {
+            item(stored).order = Some(Order::new(kind, "a".parse().unwrap(), NOW));
+            item(stored).report.as_mut().unwrap().state = WorkerState::Down;
+        });
+        finds(&not_restarted, &[]);
+    }
 }
 
 #[test]
