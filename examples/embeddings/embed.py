@@ -1,7 +1,11 @@
 """Gives each text file a vector of 384 numbers. Texts with similar meanings get similar vectors."""
 
 import json
+import os
 import sys
+
+# Otherwise ONNX Runtime reports its use to Microsoft.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import numpy
 import onnxruntime
