@@ -25,6 +25,9 @@ LONGEST_HEADER = 8 << 20
 # The engine decides how many loads and saves run, so `asyncio.to_thread` must not cap them.
 MOST_THREADS = 4096
 
+# `json.dumps` would build one for each reply.
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
+
 
 def main() -> None:
     pipe = _take_pipe()
@@ -66,7 +69,7 @@ def _prepare_signals() -> None:
 
 
 def _serve_compute(stage: Stage, pipe: socket.socket) -> None:
-    requests = pipe.makefile("rb")
+    requests = os.fdopen(pipe.fileno(), "rb", closefd=False)
     while line := requests.readline():
         request = json.loads(line.decode())
         reply, output = {"id": request["id"]}, None
@@ -127,7 +130,7 @@ def _frame(reply: Header, output: bytes | None) -> list[bytes]:
 
 
 def _line(header: Header) -> bytes:
-    return json.dumps(header, ensure_ascii=False).encode(errors="replace") + b"\n"
+    return _ENCODER.encode(header).encode(errors="replace") + b"\n"
 
 
 def _ending(error: BaseException) -> Header:
