@@ -185,6 +185,27 @@ def test_a_bad_file_fails_alone_and_leaves_nothing(folders):
     assert [path.name for path in folders.target.iterdir()] == ["good.csv.parquet"]
 
 
+def test_bad_rows_are_kept_beside_the_destination_and_all_rows_add_up(folders):
+    folders.add("a.csv", "id,name\n1,a\n2,b,c\n\n3,d\n")
+    folders.add("b.jsonl", '{"id":4}\n')
+    rejects = folders.target.with_name("out_rejects") / "a.csv.rejects.jsonl"
+
+    summary = json.loads(folders.run("--max-bad-rows", "1", "--json").stdout)
+    assert summary["counts"] == {"RowsSaved": 3, "RowsRejected": 1, "RowsSkipped": 1}
+    assert any(str(rejects) in warning["why"] for warning in summary["warnings"])
+    assert query(folders.target / "a.csv.parquet") == [(1, "a"), (3, "d")]
+    assert list(rejects.parent.iterdir()) == [rejects]
+    reject = json.loads(rejects.read_text())
+    assert (reject["file"], reject["line"], reject["row"]) == ("a.csv", 3, "2,b,c")
+
+    # Rejects that lie among the inputs are not taken for one.
+    places = ["--from", folders.source.parent, "--to", folders.target, "--include", "*.jsonl"]
+    assert json.loads(penstock("run", "parquet", *places, "--json").stdout)["saved"] == 1
+
+    folders.convert("a.csv", "id,name\n1,a\n2,b\n", "--max-bad-rows", "1")
+    assert not rejects.exists()
+
+
 def test_a_doubt_is_logged_and_a_flag_or_a_variable_settles_it(folders):
     folders.add("a.csv", "day\n01/02/2026\n")
     assert "set date-order" in folders.run().stderr
@@ -218,7 +239,8 @@ def test_a_file_with_no_rows_can_be_queried(folders, name, content):
 def test_schema_says_why_it_cannot_answer(folders):
     for arguments, status, words in [
         ([folders.source / "absent.csv"], 1, "cannot read"),
-        ([folders.source], 1, "not a regular file"),
+        ([folders.source], 1, "has any columns"),
+        (["/dev/null"], 1, "not a regular file"),
         ([folders.add("a.txt", "v\n1\n")], 1, "set format"),
         ([folders.add("a.csv", "a,b\n1,2\n3\n")], 1, 'line 3, column "b"'),
         ([folders.source / "a.csv", "--date-order", "ymd"], 2, "dmy or mdy"),

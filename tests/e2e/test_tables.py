@@ -84,6 +84,28 @@ def test_a_later_run_holds_what_does_not_fit_and_a_plain_run_is_kept_out(tmp_pat
     assert "no file is held" in penstock("table", "status", table).stdout
 
 
+def test_a_wider_value_is_held_and_only_a_bad_row_is_rejected(moto, tmp_path):
+    bucket = Bucket()
+    table = f"{bucket.url}/tables/orders"
+    run = ["run", "parquet", "--from", f"{bucket.url}/raw", "--to", f"{bucket.url}/tables"]
+    run += ["--table-depth", "1", "--skip-existing", "--max-bad-rows", "5", "--json"]
+    bucket.put("raw/orders/1.csv", "id,price\n1,2\n2,3,4\n3,5\n")
+    first = json.loads(penstock(*run, endpoint=moto).stdout)
+    assert (first["counts"]["RowsSaved"], first["counts"]["RowsRejected"]) == (2, 1)
+
+    bucket.put("raw/orders/2.csv", "id,price\n" + "4,1\n" * 600 + "5,2.5\n6\n")
+    assert json.loads(penstock(*run, endpoint=moto, status=1).stdout)["counts"] == {"FilesHeld": 1}
+    penstock("table", "widen", table, endpoint=moto)
+
+    tables = download(bucket, "tables/", tmp_path)
+    assert column(tables / "orders", "price") == [1] * 600 + [2, 2.5, 5]
+    rejects = [json.loads(path.read_text()) for path in sorted(tables.glob("orders_rejects/*"))]
+    assert [(each["file"], each["line"], each["row"]) for each in rejects] == [
+        ("orders/1.csv", 3, "2,3,4"),
+        ("orders/2.csv", 603, "6"),
+    ]
+
+
 def test_outputs_that_disagree_are_warned_of_without_a_table(tmp_path):
     files = {"1.csv": "price\n2\n", "2.csv": "price\n2.4\n", "other/3.csv": "name\nx\n"}
     places = ["--from", write(tmp_path / "in", files), "--to", tmp_path / "out"]

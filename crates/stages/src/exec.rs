@@ -16,8 +16,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::time::{sleep, timeout};
 
-use crate::Transform;
 use crate::process_group::ProcessGroup;
+use crate::{Output, Transform};
 
 const PIPE_BUFFER: usize = 64 << 10;
 /// The end of standard error that is logged, and the end of that which a failure quotes.
@@ -125,13 +125,15 @@ impl Transform for Exec {
         Ok(name.to_owned())
     }
 
-    fn apply(&self, name: &str, input: Blob, context: &Context) -> Result<Blob, Failure> {
+    fn apply(&self, name: &str, input: Blob, context: &Context) -> Result<Output, Failure> {
         // A runtime for this compute thread alone, so that it can block on files between pipes.
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
         let result = runtime.block_on(self.run(name, input.into_reader()?, context));
-        result.map_err(|why| why.during(self.program.display()))
+        result
+            .map(Output::from)
+            .map_err(|why| why.during(self.program.display()))
     }
 }
 

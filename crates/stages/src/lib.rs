@@ -13,6 +13,7 @@ mod to_parquet;
 pub use drill::Drill;
 pub use exec::{Exec, NoSuchCommand};
 pub use file_stage::{
-    ALREADY_SAVED, BadFileSetting, FileSettings, FileStage, OWN_OUTPUT, Pattern, Route, Transform,
+    ALREADY_SAVED, BadFileSetting, FileSettings, FileStage, OWN_OUTPUT, Output, Pattern, Rejects,
+    Route, Transform,
 };
 pub use to_parquet::ToParquet;

@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use penstock_lcs::{Blob, Context, Failure, Spool};
 
-use crate::Transform;
 use crate::drift::Drift;
 use crate::parquet::{self, Converted, Settings};
+use crate::{Output, Rejects, Transform};
 
 const EXTENSION: &str = ".parquet";
 
@@ -40,6 +40,9 @@ impl Transform for ToParquet {
         if name.ends_with(EXTENSION) {
             return Err(Failure::skip("it is Parquet already"));
         }
+        if Rejects::lie_at(name, self.settings.allows_bad_rows()) {
+            return Err(Failure::skip("it holds the rejects of another file"));
+        }
         if !parquet::accepts(name, &self.settings) {
             return Err(Failure::skip_with_warning(
                 "not named as CSV, TSV or JSON; set format to convert it, or exclude it",
@@ -48,17 +51,50 @@ impl Transform for ToParquet {
         Ok(format!("{name}{EXTENSION}"))
     }
 
-    fn apply(&self, name: &str, input: Blob, context: &Context) -> Result<Blob, Failure> {
+    fn apply(&self, name: &str, input: Blob, context: &Context) -> Result<Output, Failure> {
         let converted = convert(name, input, &self.settings, context)?;
         for note in &converted.notes {
             context.warn(note);
+        }
+        for (name, rows) in row_counts(&converted, &self.settings) {
+            context.count(name, rows);
         }
         if let Some(warning) = self.drift.observe(name, converted.schema) {
             context.warn(warning);
         }
         self.rows.fetch_add(converted.rows, Relaxed);
-        Ok(converted.output.finish()?)
+        finish(converted.output, converted.rejects, &self.settings)
     }
+}
+
+/// Where the rows of a file went. Each is a metric, which costs money, so only rejects bring them.
+pub(crate) fn row_counts(
+    converted: &Converted<Spool>,
+    settings: &Settings,
+) -> Vec<(&'static str, u64)> {
+    if !settings.allows_bad_rows() {
+        return Vec::new();
+    }
+    vec![
+        ("RowsSaved", converted.rows),
+        ("RowsRejected", converted.rejected),
+        ("RowsSkipped", converted.skipped),
+    ]
+}
+
+pub(crate) fn finish(
+    parquet: Spool,
+    rejects: Option<Spool>,
+    settings: &Settings,
+) -> Result<Output, Failure> {
+    Ok(Output {
+        blob: parquet.finish()?,
+        rejects: match rejects {
+            Some(lines) => Rejects::Lines(lines.finish()?),
+            None if settings.allows_bad_rows() => Rejects::Nothing,
+            None => Rejects::NotAllowed,
+        },
+    })
 }
 
 /// Converts within an item's memory budget, and gives up if the item is cancelled.

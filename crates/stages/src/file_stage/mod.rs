@@ -3,12 +3,14 @@
 mod links;
 mod naming;
 mod pattern;
+mod rejects;
 mod settings;
 
 use penstock_lcs::{Blob, Context, Failure, FailureKind, Location, Object, Origin, Stage, Storage};
 
 pub(crate) use self::naming::Naming;
 pub use self::pattern::Pattern;
+pub use self::rejects::Rejects;
 pub use self::settings::{BadFileSetting, FileSettings};
 
 /// Why an object is skipped on a resumed run.
@@ -22,7 +24,25 @@ pub trait Transform: Send + Sync + 'static {
     fn output_name(&self, name: &str) -> Result<String, Failure>;
 
     /// Makes the output.
-    fn apply(&self, name: &str, input: Blob, context: &Context) -> Result<Blob, Failure>;
+    fn apply(&self, name: &str, input: Blob, context: &Context) -> Result<Output, Failure>;
+}
+
+/// What a [`Transform`] made of one input.
+#[derive(Debug)]
+pub struct Output {
+    /// The bytes to save.
+    pub blob: Blob,
+    /// What they leave out.
+    pub rejects: Rejects,
+}
+
+impl From<Blob> for Output {
+    fn from(blob: Blob) -> Self {
+        Self {
+            blob,
+            rejects: Rejects::NotAllowed,
+        }
+    }
 }
 
 /// Loads an object, transforms it, and saves the result under a name fixed by the input's.
@@ -60,7 +80,7 @@ impl<T: Transform> FileStage<T> {
 impl<T: Transform> Stage for FileStage<T> {
     type Item = Object;
     type Loaded = (Route, Blob);
-    type Computed = (Route, Blob);
+    type Computed = (Route, Output);
 
     async fn load(&self, input: &Object, context: &Context) -> Result<Self::Loaded, Failure> {
         let (settings, storage) = (&self.naming.settings, &self.storage);
@@ -94,14 +114,21 @@ impl<T: Transform> Stage for FileStage<T> {
     async fn save(
         &self,
         _: &Object,
-        (route, blob): Self::Computed,
+        (route, Output { blob, rejects }): Self::Computed,
         context: &Context,
     ) -> Result<(), Failure> {
-        let Route { origin, output, .. } = &route;
+        let Route {
+            name,
+            origin,
+            output,
+        } = &route;
         if self.naming.settings.is_dry_run {
             let why = format!("a dry run: {} bytes not saved to {output}", blob.len());
             return Err(Failure::skip(why));
         }
+        rejects
+            .save(&self.storage, &self.naming.to, name, context)
+            .await?;
         self.storage.save_from(origin, output, blob, context).await
     }
 }

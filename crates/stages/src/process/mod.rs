@@ -23,7 +23,7 @@ use self::launcher::Launcher;
 pub use self::launcher::StartError;
 pub use self::own_io::{Destination, OwnLoad, OwnSave};
 pub use self::program::Program;
-use crate::Transform;
+use crate::{Output, Transform};
 
 /// Why an item is skipped whose compute returned nothing.
 const NOTHING_TO_SAVE: &str = "compute returned nothing to save";
@@ -106,8 +106,8 @@ impl Transform for Processes {
         Ok(name.to_owned())
     }
 
-    fn apply(&self, name: &str, input: Blob, context: &Context) -> Result<Blob, Failure> {
-        self.0.compute.compute(name, input, context)
+    fn apply(&self, name: &str, input: Blob, context: &Context) -> Result<Output, Failure> {
+        Ok(self.0.compute.compute(name, input, context)?.into())
     }
 }
 

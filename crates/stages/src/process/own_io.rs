@@ -133,7 +133,10 @@ impl Stage for OwnLoad {
         (data, output): Self::Loaded,
         context: &Context,
     ) -> Result<Self::Computed, Failure> {
-        Ok((self.processes.apply(&body.name, data, context)?, output))
+        Ok((
+            self.processes.apply(&body.name, data, context)?.blob,
+            output,
+        ))
     }
 
     async fn save(
@@ -189,7 +192,7 @@ impl Stage for OwnSave {
         context: &Context,
     ) -> Result<Self::Computed, Failure> {
         let name = self.settings.choose(origin.object())?;
-        let computed = self.processes.apply(name, data, context)?;
+        let computed = self.processes.apply(name, data, context)?.blob;
         Ok((origin, computed))
     }
 

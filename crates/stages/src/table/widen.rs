@@ -371,9 +371,10 @@ impl Widening<'_> {
         };
         let (columns, context) = (state.columns.clone(), context.clone());
         let conversion = store::compute(move || job.convert_to(columns, input, &context)).await?;
-        Ok(Some(match conversion.blob {
-            Some(blob) if conversion.columns.schema() == state.columns.schema() => {
-                Rewritten::Done(blob)
+        Ok(Some(match conversion.output {
+            // The same source and settings gave the rejects that are saved already.
+            Some(output) if conversion.columns.schema() == state.columns.schema() => {
+                Rewritten::Done(output.blob)
             }
             _ => Rewritten::Needs(conversion.columns),
         }))

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use futures::TryStreamExt;
 use penstock_lcs::{Blob, Context, Failure, FailureKind, Object, Origin};
 
-use super::layout;
+use super::layout::{self, EXTENSION};
 use super::record::{self, Held, Source};
 use super::state::{Phase, Role, State, Step, next_step};
 use super::store::{self, Table};
 use crate::parquet::{self, Columns, Settings, Target};
+use crate::{Output, to_parquet};
 
 /// A step is repeated only when someone else has changed the table, so this many means a fault.
 const MOST_STEPS: usize = 100;
@@ -30,10 +31,11 @@ pub struct Job {
 /// A source as a Parquet file.
 #[derive(Debug)]
 pub struct Conversion {
-    pub(super) blob: Option<Blob>,
+    pub(super) output: Option<Output>,
     pub(super) columns: Columns,
     origin: Origin,
     notes: Vec<String>,
+    row_counts: Vec<(&'static str, u64)>,
 }
 
 #[derive(Debug)]
@@ -74,9 +76,14 @@ impl Job {
                 &Source::new(&origin, &self.settings),
             )],
         });
-        let converted = crate::to_parquet::convert(self.source.name(), input, &settings, context)?;
+        let converted = to_parquet::convert(self.source.name(), input, &settings, context)?;
         Ok(Conversion {
-            blob: Some(converted.output.finish()?),
+            row_counts: to_parquet::row_counts(&converted, &settings),
+            output: Some(to_parquet::finish(
+                converted.output,
+                converted.rejects,
+                &settings,
+            )?),
             columns: converted.columns,
             origin,
             notes: converted.notes,
@@ -114,8 +121,14 @@ impl Job {
             match (self.next_step(state, &conversion)?, state) {
                 (Step::Change(_), _) => self.change_state(&conversion, context).await?,
                 (Step::ConvertAgain, _) => is_outdated = true,
-                (Step::Save, _) if let Some(blob) = conversion.blob.take() => {
+                (Step::Save, _)
+                    if let Some(Output { blob, rejects }) = conversion.output.take() =>
+                {
                     storage.confirm(&conversion.origin, context).await?;
+                    let name = self.output.strip_suffix(EXTENSION).unwrap_or(&self.output);
+                    rejects
+                        .save(storage, &self.table.root, name, context)
+                        .await?;
                     let saved = storage
                         .save_if(&output, blob, replaces.as_ref(), context)
                         .await;
@@ -126,6 +139,9 @@ impl Job {
                         storage.delete(record, context).await?;
                     }
                     conversion.notes.iter().for_each(|note| context.warn(note));
+                    for (name, rows) in conversion.row_counts {
+                        context.count(name, rows);
+                    }
                     return Ok(Outcome::Saved);
                 }
                 (Step::Hold, Some(state)) => {

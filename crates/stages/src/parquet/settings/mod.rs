@@ -324,6 +324,10 @@ impl Settings {
         Ok(())
     }
 
+    pub(crate) fn allows_bad_rows(&self) -> bool {
+        self.max_bad_rows > 0
+    }
+
     /// The keys that lead to the records in a file of JSON.
     pub(super) fn records_path(&self) -> &[String] {
         static DYNAMODB: LazyLock<[String; 1]> = LazyLock::new(|| ["Item".to_owned()]);
