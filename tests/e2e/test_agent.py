@@ -461,3 +461,19 @@ def test_systemd_accepts_the_unit(tmp_path):
     unit.write_text(text.replace("/usr/local/bin", str(BINARIES)))
     checked = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
     assert (checked.returncode, checked.stderr) == (0, "")
+
+
+def test_install_prints_a_service_that_has_the_agents_flags(tmp_path):
+    command = [BINARIES / "penstock", "agent", "install", "--print", "--table=jobs", "--user=app"]
+    command += ["--signal=QUIT", "--signal-once", "--env=COPIED", "--", "sh", "-c", "exec worker"]
+    env = {"PATH": "/bin", "COPIED": "a b"}
+    lines = subprocess.check_output(command, cwd=tmp_path, env=env, text=True).splitlines()
+    assert set(lines) >= {
+        "User=app",
+        f"WorkingDirectory={tmp_path}",
+        "PENSTOCK_TABLE=jobs",
+        "PENSTOCK_SIGNAL=QUIT",
+        "PENSTOCK_SIGNAL_ONCE=true",
+        r'PENSTOCK_COMMAND="/bin/sh -c \"exec worker\""',
+        'COPIED="a b"',
+    }

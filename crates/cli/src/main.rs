@@ -48,7 +48,7 @@ enum Command {
     Run(run::Args),
     Schema(Box<schema::Args>),
     Table(table::Args),
-    Agent(agent::Args),
+    Agent(agent::Command),
     Status(status::Args),
     Report(report::Args),
     Doctor(doctor::Args),

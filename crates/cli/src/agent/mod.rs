@@ -1,19 +1,22 @@
 //! `penstock agent`: runs a worker, and lets its instance go only when it is idle.
 
 mod host;
+mod install;
 mod metadata;
 mod restarts;
 mod run_files;
 mod service;
 mod signals;
 pub(crate) mod supervisor;
+mod unit_files;
 
 use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use clap::builder::NonEmptyStringValueParser;
+use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
+use clap::{ArgMatches, FromArgMatches};
 use fleet::ports::AgentTable;
 use fleet::{Agent, InstanceId};
 use fleet_aws::Aws;
@@ -27,6 +30,43 @@ use metadata::Metadata;
 use service::Service;
 use signals::{Ending, Signals};
 
+/// `penstock agent`, with or without `install`.
+#[derive(Debug)]
+pub(crate) enum Command {
+    Run(Args),
+    Install(install::Args),
+}
+
+// clap cannot derive required arguments that give way to a subcommand.
+impl clap::Args for Command {
+    fn augment_args(agent: clap::Command) -> clap::Command {
+        Args::augment_args(agent)
+            .subcommand(install::Args::augment_args(clap::Command::new("install")))
+            .args_conflicts_with_subcommands(true)
+            .subcommand_negates_reqs(true)
+            .disable_help_subcommand(true)
+            .override_usage("penstock agent [install] [OPTIONS] --table <TABLE> -- <COMMAND>...")
+    }
+
+    fn augment_args_for_update(agent: clap::Command) -> clap::Command {
+        Self::augment_args(agent)
+    }
+}
+
+impl FromArgMatches for Command {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        match matches.subcommand_matches("install") {
+            Some(matches) => install::Args::from_arg_matches(matches).map(Self::Install),
+            None => Args::from_arg_matches(matches).map(Self::Run),
+        }
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
+    }
+}
+
 /// Run a worker on a fleet's instance, and let the instance go only when the worker is idle
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -34,6 +74,7 @@ Examples:
   penstock agent --table penstock -- celery --app tasks worker
   penstock agent --table penstock --signal QUIT --signal-once -- gitlab-runner run
   penstock agent --table penstock --instance-id i-0123 --group workers --dir run -- ./worker
+  penstock agent install --table penstock -- celery --app tasks worker
 
 On SIGTERM or Ctrl-C the agent stops the worker and waits for it.
 On SIGHUP it exits and leaves the worker running, for the next agent to find.")]
@@ -43,7 +84,7 @@ pub(crate) struct Args {
     table: String,
 
     /// This instance [default: from the instance metadata]
-    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(long, env = "PENSTOCK_INSTANCE_ID", value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     instance_id: Option<String>,
 
     /// Its Auto Scaling group [default: from Auto Scaling]
@@ -51,7 +92,7 @@ pub(crate) struct Args {
     group: Option<String>,
 
     /// Read spot and warm-pool notices from the instance metadata, even with --instance-id
-    #[arg(long)]
+    #[arg(long, env = "PENSTOCK_NOTICES", value_parser = BoolishValueParser::new())]
     notices: bool,
 
     /// How often to read the order and look at the worker, from 100ms to 30s
@@ -70,7 +111,11 @@ fn tick(text: &str) -> Result<Duration> {
     Ok(tick)
 }
 
-pub(crate) fn run(args: Args) -> Result<ExitCode> {
+pub(crate) fn run(command: Command) -> Result<ExitCode> {
+    let args = match command {
+        Command::Run(args) => args,
+        Command::Install(args) => return install::run(&args),
+    };
     let dir = args.worker.dir.display();
     let unusable = || format!("cannot use the folder {dir}; choose another with --dir");
     let folder = WorkerFolder::create(&args.worker.dir).with_context(unusable)?;

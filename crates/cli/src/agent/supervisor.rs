@@ -34,11 +34,11 @@ pub(crate) struct Args {
     /// The signal on which the worker finishes its work and exits: TERM, INT, QUIT, HUP, USR1,
     /// USR2 or WINCH
     #[arg(long, env = "PENSTOCK_SIGNAL", default_value = "TERM", value_parser = StopSignal::named)]
-    signal: StopSignal,
+    pub(super) signal: StopSignal,
 
     /// Send the signal once, not on each tick, for a worker that takes a second as "quit now"
     #[arg(long, env = "PENSTOCK_SIGNAL_ONCE", value_parser = clap::builder::BoolishValueParser::new())]
-    signal_once: bool,
+    pub(super) signal_once: bool,
 
     /// The worker and its arguments
     #[arg(last = true, required = true)]
@@ -46,6 +46,11 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    /// The worker's program, and its arguments.
+    pub(super) fn program(&self) -> Result<(&OsString, &[OsString])> {
+        self.command.split_first().context("no worker is named")
+    }
+
     /// The command that runs a supervisor with these settings.
     pub(super) fn supervisor(&self, penstock: &Path, folder: &WorkerFolder) -> process::Command {
         let mut supervisor = process::Command::new(penstock);
@@ -63,8 +68,8 @@ impl Args {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-struct StopSignal {
-    name: &'static str,
+pub(super) struct StopSignal {
+    pub(super) name: &'static str,
     signal: Signal,
 }
 
@@ -125,7 +130,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
 
 async fn supervise(args: &Args, folder: &WorkerFolder) -> Result<ExitCode> {
     let mut terminate = signal(SignalKind::terminate())?;
-    let (program, arguments) = args.command.split_first().context("no worker is named")?;
+    let (program, arguments) = args.program()?;
     let mut worker = Command::new(program)
         .args(arguments)
         .spawn()
