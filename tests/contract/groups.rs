@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use fleet::ports::{AgentTable, Desired, Fault, Groups};
+use fleet::ports::{AgentTable, Desired, ErrorKind, Groups};
 use fleet::{Group, Hook, InstanceId, Lifecycle};
 
-use crate::{STACK, fault};
+use crate::{STACK, error_kind};
 
 async fn hooked(cloud: &impl Groups) -> Result<Group> {
     cloud.group("hooked").await?.context("the group is gone")
@@ -65,14 +65,14 @@ pub(crate) async fn changing(cloud: &impl Groups) -> Result<()> {
 async fn capacity_is_bounded_and_never_clamped(cloud: &impl Groups) -> Result<()> {
     for outside in [0, 4] {
         assert_eq!(
-            fault(cloud.set_desired("hooked", outside).await),
-            Some(Fault::Other)
+            error_kind(cloud.set_desired("hooked", outside).await),
+            Some(ErrorKind::Other)
         );
     }
     assert_eq!(hooked(cloud).await?.desired, 1);
     assert_eq!(
-        fault(cloud.set_desired("absent", 1).await),
-        Some(Fault::Missing)
+        error_kind(cloud.set_desired("absent", 1).await),
+        Some(ErrorKind::Missing)
     );
     Ok(())
 }
@@ -81,8 +81,8 @@ async fn a_hook_holds_a_termination_until_it_is_completed(cloud: &impl Groups) -
     cloud.set_desired("hooked", 2).await?;
     let id = &hooked(cloud).await?.instances[0].id;
     assert_eq!(
-        fault(cloud.heartbeat("hooked", id).await),
-        Some(Fault::NotHeld)
+        error_kind(cloud.heartbeat("hooked", id).await),
+        Some(ErrorKind::NotHeld)
     );
 
     cloud.terminate(id, Desired::Decrement).await?;
@@ -98,8 +98,8 @@ async fn a_hook_holds_a_termination_until_it_is_completed(cloud: &impl Groups) -
             .is_none_or(|state| state == Lifecycle::Terminated)
     );
     assert_eq!(
-        fault(cloud.complete("hooked", id).await),
-        Some(Fault::NotHeld)
+        error_kind(cloud.complete("hooked", id).await),
+        Some(ErrorKind::NotHeld)
     );
     Ok(())
 }
@@ -112,8 +112,8 @@ async fn the_minimum_refuses_a_decrement_but_not_a_replacement(cloud: &impl Grou
         .find(|each| each.state == Lifecycle::InService);
     let id = &last.context("no instance is in service")?.id;
     assert_eq!(
-        fault(cloud.terminate(id, Desired::Decrement).await),
-        Some(Fault::AtMinimum)
+        error_kind(cloud.terminate(id, Desired::Decrement).await),
+        Some(ErrorKind::AtMinimum)
     );
     assert_eq!(state(cloud, id).await?, Some(Lifecycle::InService));
 
@@ -122,8 +122,8 @@ async fn the_minimum_refuses_a_decrement_but_not_a_replacement(cloud: &impl Grou
     assert_eq!((group.desired, group.counted()), (1, 1));
     assert_eq!(state(cloud, id).await?, Some(Lifecycle::TerminatingWait));
     assert_eq!(
-        fault(cloud.terminate(&"i-absent".into(), Desired::Keep).await),
-        Some(Fault::Missing)
+        error_kind(cloud.terminate(&"i-absent".into(), Desired::Keep).await),
+        Some(ErrorKind::Missing)
     );
     Ok(())
 }

@@ -14,7 +14,7 @@ mod worker_files;
 use anyhow::{Context, Result};
 use clap::Parser;
 use fleet::Time;
-use fleet::ports::{CallError, Fault};
+use fleet::ports::{CallError, ErrorKind};
 use fleet_aws::Aws;
 
 const STACK: &str = "contract";
@@ -45,6 +45,6 @@ async fn main() -> Result<()> {
     Ok(())
 }
 
-fn fault<T>(result: Result<T, CallError>) -> Option<Fault> {
-    result.err().map(|error| error.fault)
+fn error_kind<T>(result: Result<T, CallError>) -> Option<ErrorKind> {
+    result.err().map(|error| error.kind)
 }

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use fleet::ports::{Fault, Queues};
+use fleet::ports::{ErrorKind, Queues};
 use fleet::{QueueCounts, QueueMinute, Time};
 
-use crate::fault;
+use crate::error_kind;
 
 const MINUTE: Duration = Duration::from_mins(1);
 
@@ -44,7 +44,10 @@ pub(crate) async fn counting(cloud: &impl Queues, latest: Time) -> Result<()> {
         "the end is left out"
     );
 
-    assert_eq!(fault(cloud.counts("absent").await), Some(Fault::Missing));
+    assert_eq!(
+        error_kind(cloud.counts("absent").await),
+        Some(ErrorKind::Missing)
+    );
     assert_eq!(cloud.minutes("absent", earliest, latest).await?, []);
     Ok(())
 }

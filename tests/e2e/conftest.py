@@ -2,6 +2,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import demand_scenarios
+import fallback_scenario
 import fault_scenario
 import fleet_scenarios
 import operating_scenarios
@@ -9,7 +10,11 @@ import pytest
 from harness.processes import aws_settings, moto_server
 from harness.stack import Stack
 
-ON_THEIR_OWN_STACK = {"faults": fault_scenario.live, "operating": operating_scenarios.live}
+ON_THEIR_OWN_STACK = {
+    "fallback": fallback_scenario.live,
+    "faults": fault_scenario.live,
+    "operating": operating_scenarios.live,
+}
 
 
 @pytest.fixture(scope="session")

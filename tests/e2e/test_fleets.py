@@ -29,3 +29,8 @@ def test_every_file_is_saved_through_a_stop_an_outage_a_full_disk_and_a_hung_tab
 @pytest.mark.parametrize("kind", ["operating"])
 def test_the_commands_for_daily_operation_work_as_the_manual_has_them(lives, kind):
     lives[kind].result()
+
+
+@pytest.mark.parametrize("kind", ["fallback"])
+def test_a_backup_runs_only_what_its_primary_cannot(lives, kind):
+    lives[kind].result()

@@ -9,10 +9,10 @@ use aws_config::profile::ProfileFileCredentialsProvider;
 use aws_config::provider_config::ProviderConfig;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
 use clap::builder::NonEmptyStringValueParser as Text;
-use fleet::ports::{CallError, Clock, Table};
+use fleet::ports::{CallError, Clock, Groups, Table};
 use fleet::{
-    Control, Group, Instance, InstanceId, Lifecycle, Memory, Mode, STACK_TAG, Settings, Time,
-    Verdict, WorkerItem, verdict,
+    Control, Group, Instance, InstanceId, Lifecycle, Memory, Mode, Partner, STACK_TAG, Settings,
+    SettingsError, Time, Verdict, WorkerItem, verdict,
 };
 use fleet_aws::Aws;
 
@@ -97,14 +97,34 @@ impl Selection {
         aws.with_table(self.table.as_deref().or(stack).unwrap_or(USUAL_STACK))
     }
 
-    pub(crate) async fn read(&self, aws: &Aws, group: Group) -> Fleet {
+    /// The group, and any of `others` that could be its partner.
+    pub(crate) async fn read(&self, aws: &Aws, mut group: Group, others: &[Group]) -> Fleet {
         let table = self.table_of(aws, &group);
-        let stored = match Stored::read(&table, &group.name).await {
+        let of_its_stack =
+            |other: &&Group| stack_of(other).is_some() && stack_of(other) == stack_of(&group);
+        let fleets = Vec::from_iter(others.iter().filter(of_its_stack).cloned());
+        let (partner, unpaired) = match Partner::of(&group, &fleets) {
+            Ok(partner) => (partner, None),
+            Err(error) => (None, Some(error)),
+        };
+        partner.iter().for_each(|it| it.share_queues(&mut group));
+        let stored = match Stored::read(&table, &group.name, partner).await {
             // The table of a group with no tag is only a guess.
             Err(_) if stack_of(&group).is_none() => Ok(Stored::default()),
             stored => stored,
         };
-        Fleet::new(aws.now(), group, stored)
+        Fleet {
+            unpaired,
+            ..Fleet::new(aws.now(), group, stored)
+        }
+    }
+}
+
+/// Every fleet of the group's stack.
+pub(crate) async fn beside(aws: &Aws, group: &Group) -> Result<Vec<Group>, CallError> {
+    match stack_of(group) {
+        Some(stack) => aws.tagged(stack).await,
+        None => Ok(Vec::new()),
     }
 }
 
@@ -127,10 +147,11 @@ pub(crate) struct Stored {
     pub(crate) items: HashMap<InstanceId, WorkerItem>,
     pub(crate) memory: Option<Memory>,
     pub(crate) controls: Vec<Control>,
+    pub(crate) partner: Option<Partner>,
 }
 
 impl Stored {
-    async fn read(table: &Aws, group: &str) -> Result<Self, CallError> {
+    async fn read(table: &Aws, group: &str, partner: Option<Partner>) -> Result<Self, CallError> {
         let (items, memory, controls) = tokio::try_join!(
             table.items(group),
             table.memory(group),
@@ -141,6 +162,10 @@ impl Stored {
             items: items.collect(),
             memory,
             controls,
+            partner: match partner {
+                Some(partner) => Some(partner.read(table).await?),
+                None => None,
+            },
         })
     }
 }
@@ -153,6 +178,8 @@ pub(crate) struct Fleet {
     /// With a bad tag, those by which it is still drained, in the mode that it would have.
     pub(crate) settings: Settings,
     pub(crate) stored: Result<Stored, CallError>,
+    /// Why it cannot back up the fleet that it names.
+    pub(crate) unpaired: Option<SettingsError>,
 }
 
 impl Fleet {
@@ -165,12 +192,22 @@ impl Fleet {
             }),
             group,
             stored,
+            unpaired: None,
         }
+    }
+
+    /// Why the scaler refuses its tags, if it does.
+    pub(crate) fn refusal(&self) -> Option<SettingsError> {
+        self.unpaired.clone().or(Settings::of(&self.group).err())
+    }
+
+    pub(crate) fn partner(&self) -> Option<&Partner> {
+        self.stored.as_ref().ok()?.partner.as_ref()
     }
 
     /// Whether the scaler would look at it.
     pub(crate) fn is_well_tagged(&self) -> bool {
-        stack_of(&self.group).is_some() && Settings::of(&self.group).is_ok()
+        stack_of(&self.group).is_some() && self.refusal().is_none()
     }
 
     pub(crate) fn item(&self, instance: &Instance) -> Option<&WorkerItem> {
@@ -292,7 +329,7 @@ pub(crate) mod sample {
         let mut stored = Stored {
             items: [("i-1".into(), reporting("i-1", 3))].into(),
             memory: Some(memory),
-            controls: Vec::new(),
+            ..Stored::default()
         };
         change(&mut group, &mut stored);
         Fleet::new(NOW, group, Ok(stored))

@@ -3,7 +3,7 @@
 // Every service re-exports these same types.
 use aws_sdk_sqs::config::http::HttpResponse;
 use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
-use fleet::ports::{CallError, Fault};
+use fleet::ports::{CallError, ErrorKind};
 use std::error::Error;
 use std::iter;
 
@@ -30,7 +30,7 @@ impl<'a> Call<'a> {
         }
         let cause = root_cause(&error);
         self.error(
-            Fault::Other,
+            ErrorKind::Other,
             match (&error, error.raw_response()) {
                 (_, Some(reply)) => format!("a reply (HTTP {}) made no sense", reply.status()),
                 (SdkError::TimeoutError(_), _) => format!("no answer in time. {CHECK_NETWORK}"),
@@ -49,20 +49,20 @@ impl<'a> Call<'a> {
 
     /// The service answered with this error code.
     pub(crate) fn refused(self, code: &str, said: &str) -> CallError {
-        let fault = fault(code, said);
+        let kind = kind_of(code, said);
         let said = match said.trim_end_matches('.') {
             "" => code.to_owned(),
             said => format!("{code}: {said}"),
         };
-        let message = match fault {
-            Fault::Denied => format!("{DENIAL} {} is missing ({said})", self.action),
+        let message = match kind {
+            ErrorKind::Denied => format!("{DENIAL} {} is missing ({said})", self.action),
             // SQS gives the same answer for a queue that the caller may not see.
-            Fault::Missing if self.action.starts_with("sqs:") => {
+            ErrorKind::Missing if self.action.starts_with("sqs:") => {
                 "no such queue in this account and region, or no access to it: check the tag \
                  penstock:queues"
                     .into()
             }
-            Fault::Missing if self.action.starts_with("dynamodb:") => {
+            ErrorKind::Missing if self.action.starts_with("dynamodb:") => {
                 "no such table in this account and region: check that the stack is deployed here, \
                  under this name"
                     .into()
@@ -70,13 +70,13 @@ impl<'a> Call<'a> {
             _ if BAD_CREDENTIALS.contains(&code) => format!("{said}. {CHECK_CREDENTIALS}"),
             _ => said,
         };
-        self.error(fault, message)
+        self.error(kind, message)
     }
 
-    pub(crate) fn error(self, fault: Fault, message: impl AsRef<str>) -> CallError {
+    pub(crate) fn error(self, kind: ErrorKind, message: impl AsRef<str>) -> CallError {
         CallError {
             call: self.action,
-            fault,
+            kind,
             message: format!("{}: {}", self.subject, message.as_ref()),
         }
     }
@@ -100,24 +100,26 @@ const BAD_CREDENTIALS: [&str; 6] = [
     "UnrecognizedClientException",
 ];
 
-fn fault(code: &str, said: &str) -> Fault {
+fn kind_of(code: &str, said: &str) -> ErrorKind {
     // SQS keeps the prefixed codes of its older protocol.
     match code.trim_start_matches("AWS.SimpleQueueService.") {
-        "AccessDenied" | "AccessDeniedException" | "Forbidden" => Fault::Denied,
-        "NonExistentQueue" | "QueueDoesNotExist" | "ResourceNotFoundException" => Fault::Missing,
+        "AccessDenied" | "AccessDeniedException" | "Forbidden" => ErrorKind::Denied,
+        "NonExistentQueue" | "QueueDoesNotExist" | "ResourceNotFoundException" => {
+            ErrorKind::Missing
+        }
         "ProvisionedThroughputExceededException"
         | "RequestLimitExceeded"
         | "RequestThrottled"
         | "Throttling"
-        | "ThrottlingException" => Fault::Throttled,
+        | "ThrottlingException" => ErrorKind::Throttled,
         // Auto Scaling has one code for all of these.
-        "ValidationError" if said.contains("min size constraint") => Fault::AtMinimum,
-        "ValidationError" if said.contains("No active Lifecycle Action") => Fault::NotHeld,
-        "ValidationError" if said.contains("No Lifecycle Hook found") => Fault::NotHeld,
+        "ValidationError" if said.contains("min size constraint") => ErrorKind::AtMinimum,
+        "ValidationError" if said.contains("No active Lifecycle Action") => ErrorKind::NotHeld,
+        "ValidationError" if said.contains("No Lifecycle Hook found") => ErrorKind::NotHeld,
         "ValidationError" if said.contains("not found") || said.contains("No managed instance") => {
-            Fault::Missing
+            ErrorKind::Missing
         }
-        _ => Fault::Other,
+        _ => ErrorKind::Other,
     }
 }
 
@@ -136,42 +138,42 @@ mod tests {
     #[test]
     fn each_answer_is_its_own_kind_of_fault() {
         for (code, said, expected) in [
-            ("AccessDeniedException", "", Fault::Denied),
+            ("AccessDeniedException", "", ErrorKind::Denied),
             (
                 "AWS.SimpleQueueService.NonExistentQueue",
                 "",
-                Fault::Missing,
+                ErrorKind::Missing,
             ),
-            ("Throttling", "Rate exceeded", Fault::Throttled),
+            ("Throttling", "Rate exceeded", ErrorKind::Throttled),
             (
                 "ValidationError",
                 "No Lifecycle Hook found with name penstock",
-                Fault::NotHeld,
+                ErrorKind::NotHeld,
             ),
-            ("ResourceContention", "", Fault::Other),
-            ("ScalingActivityInProgress", "", Fault::Other),
+            ("ResourceContention", "", ErrorKind::Other),
+            ("ScalingActivityInProgress", "", ErrorKind::Other),
             (
                 "ValidationError",
                 "Terminating instance without replacement will violate group's min size constraint.",
-                Fault::AtMinimum,
+                ErrorKind::AtMinimum,
             ),
             (
                 "ValidationError",
                 "New SetDesiredCapacity value 0 is below min value 1 for the AutoScalingGroup.",
-                Fault::Other,
+                ErrorKind::Other,
             ),
             (
                 "ValidationError",
                 "No active Lifecycle Action found with instance ID i-1",
-                Fault::NotHeld,
+                ErrorKind::NotHeld,
             ),
             (
                 "ValidationError",
                 "Instance Id not found - No managed instance found for instance ID: i-1",
-                Fault::Missing,
+                ErrorKind::Missing,
             ),
         ] {
-            assert_eq!(fault(code, said), expected, "{code}: {said}");
+            assert_eq!(kind_of(code, said), expected, "{code}: {said}");
         }
     }
 

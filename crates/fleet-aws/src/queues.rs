@@ -7,7 +7,7 @@ use aws_sdk_cloudwatch::types::{
     Dimension, Metric, MetricDataQuery, MetricDataResult, MetricStat, StatusCode,
 };
 use aws_sdk_sqs::types::QueueAttributeName;
-use fleet::ports::{CallError, Fault, Queues};
+use fleet::ports::{CallError, ErrorKind, Queues};
 use fleet::{QueueCounts, QueueMinute, Time};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::PoisonError;
@@ -37,7 +37,7 @@ impl Aws {
         let call = Call::new("sqs:GetQueueUrl", queue);
         let reply = self.sqs.get_queue_url().queue_name(queue).send().await;
         let url = reply.map_err(|error| call.failed(error))?.queue_url;
-        let url = url.ok_or_else(|| call.error(Fault::Other, "the reply has no URL"))?;
+        let url = url.ok_or_else(|| call.error(ErrorKind::Other, "the reply has no URL"))?;
         urls().insert(queue.to_owned(), url.clone());
         Ok(url)
     }
@@ -73,7 +73,7 @@ impl Queues for Aws {
         let [waiting, in_flight] = names.map(|name| {
             let count = attributes.get(&name).and_then(|text| text.parse().ok());
             count.ok_or_else(|| {
-                read_attributes(queue).error(Fault::Other, format!("the reply has no {name}"))
+                read_attributes(queue).error(ErrorKind::Other, format!("the reply has no {name}"))
             })
         });
         Ok(QueueCounts {

@@ -11,8 +11,13 @@ use std::time::Duration;
 /// Something else that sets a group's desired capacity.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Rival {
-    /// The scaling policy of this name.
-    Policy(String),
+    /// A scaling policy.
+    Policy {
+        /// Its name.
+        name: String,
+        /// Whether it is a simple one, which Auto Scaling pauses while any hook holds an instance.
+        is_simple: bool,
+    },
     /// The scheduled action of this name.
     Schedule(String),
 }
@@ -94,10 +99,13 @@ impl Aws {
             .auto_scaling_group_name(group);
         let policies = request.into_paginator().items().send().try_collect().await;
         let policies = policies.map_err(|error| call.failed(error))?.into_iter();
-        let names = policies
-            .filter(is_in_force)
-            .filter_map(|policy| policy.policy_name);
-        Ok(names.map(Rival::Policy).collect())
+        let rival = |policy: ScalingPolicy| {
+            Some(Rival::Policy {
+                is_simple: (policy.policy_type()).is_none_or(|kind| kind == "SimpleScaling"),
+                name: policy.policy_name?,
+            })
+        };
+        Ok(policies.filter(is_in_force).filter_map(rival).collect())
     }
 
     /// The group's scheduled actions that set its desired capacity, and not only its bounds.

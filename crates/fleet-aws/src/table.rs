@@ -9,7 +9,9 @@ use crate::error::Call;
 use aws_sdk_dynamodb::config::http::HttpResponse;
 use aws_sdk_dynamodb::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_dynamodb::operation::update_item::builders::UpdateItemFluentBuilder as Update;
-use fleet::ports::{AgentTable, CallError, Clock, ControlTable, Fault, LONGEST_TERM, Table, Write};
+use fleet::ports::{
+    AgentTable, CallError, Clock, ControlTable, ErrorKind, LONGEST_TERM, Table, Write,
+};
 use fleet::{
     Control, InstanceId, Memory, Order, OrderKind, Record, Report, Time, Token, WorkerItem,
 };
@@ -341,7 +343,7 @@ impl AgentTable for Aws {
         decode::<Order>(&item, "order").map_err(|error| {
             let message =
                 format!("the order for {instance} is unreadable ({error}): the scaler replaces it at its next look");
-            self.call("dynamodb:GetItem").error(Fault::Other, message)
+            self.call("dynamodb:GetItem").error(ErrorKind::Other, message)
         })?;
         Ok(worker_item(&item, self.now()))
     }

@@ -20,7 +20,7 @@ pub trait Host {
     fn set_gate(&mut self, gate: Gate) -> io::Result<()>;
 
     /// Looks at the worker's lock, then at its status.
-    fn sight(&self) -> io::Result<Sighting>;
+    fn worker_state(&self) -> io::Result<ProcessState>;
 
     /// Starts the worker, which takes the lock and then reads the gate before it takes work.
     fn start(&mut self) -> io::Result<()>;
@@ -43,7 +43,7 @@ pub enum Notice {
 
 /// What can be seen of a worker from outside.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Sighting {
+pub enum ProcessState {
     /// Nobody holds its lock.
     Down,
     /// It was started moments ago, and has written no status.
@@ -56,7 +56,7 @@ pub enum Sighting {
     Reporting(Status),
 }
 
-impl Sighting {
+impl ProcessState {
     /// Whether no task runs or can start under this gate. It may hold some that are not yet due.
     fn is_idle_under(self, gate: Gate, now: Time) -> bool {
         !gate.is_open(now)
@@ -189,21 +189,22 @@ impl Agent {
             self.move_gate(host, gate_for(order, notice), &mut tick);
         }
 
-        // The gate is read back, and only then is the worker sighted: one that starts after
-        // this sighting finds that gate.
+        // The gate is read back, and only then is the worker observed: one that starts after
+        // this finds that gate.
         let gate = host.gate();
-        let Some(mut sighting) = tick.on_host("see the worker", host.sight()) else {
+        let Some(mut process) = tick.on_host("see the worker", host.worker_state()) else {
             return tick;
         };
         let now = cloud.now();
         let is_empty = |status: Status| status.is_fresh(now) && status.held == 0;
-        self.empty_since = matches!(sighting, Sighting::Stopping(Some(status)) if is_empty(status))
-            .then(|| self.empty_since.unwrap_or(now));
+        self.empty_since =
+            matches!(process, ProcessState::Stopping(Some(status)) if is_empty(status))
+                .then(|| self.empty_since.unwrap_or(now));
         let situation = Situation {
             empty_since: self.empty_since,
             gate,
             unwritten: self.unwritten,
-            worker: sighting,
+            worker: process,
             signalled_early: self.signalled_early,
             now,
         };
@@ -211,11 +212,11 @@ impl Agent {
             Some(AgentAction::Start) => {
                 tick.on_host("start the worker", host.start());
                 // Or every launch would be reported as a worker that is down.
-                sighting = host.sight().unwrap_or(sighting);
+                process = host.worker_state().unwrap_or(process);
             }
             Some(AgentAction::Signal) => {
                 if tick.on_host("signal the worker", host.signal()).is_some() {
-                    self.signalled_early = sighting.status().is_none();
+                    self.signalled_early = process.status().is_none();
                     self.empty_since = None;
                 }
             }
@@ -229,7 +230,7 @@ impl Agent {
             None => {}
         }
 
-        let mut report = self.report(gate, sighting, notice, now);
+        let mut report = self.report(gate, process, notice, now);
         tick.errors
             .extend(report.drop_impossible_tasks().err().map(Into::into));
         // A warm pool is not listed, so an item would be taken for that of an instance that has
@@ -303,19 +304,19 @@ impl Agent {
     fn report(
         &mut self,
         gate: Gate,
-        sighting: Sighting,
+        process: ProcessState,
         notice: Option<Notice>,
         now: Time,
     ) -> Report {
-        let (state, status) = match sighting {
-            Sighting::Down => (WorkerState::Down, None),
-            Sighting::Starting => (WorkerState::Starting, None),
-            Sighting::Running => (WorkerState::Running, None),
-            Sighting::Stopping(status) => (WorkerState::Stopping, status),
-            Sighting::Reporting(status) if status.is_sound(now) => {
+        let (state, status) = match process {
+            ProcessState::Down => (WorkerState::Down, None),
+            ProcessState::Starting => (WorkerState::Starting, None),
+            ProcessState::Running => (WorkerState::Running, None),
+            ProcessState::Stopping(status) => (WorkerState::Stopping, status),
+            ProcessState::Reporting(status) if status.is_sound(now) => {
                 (WorkerState::Running, Some(status))
             }
-            Sighting::Reporting(status) => (WorkerState::Stuck, Some(status)),
+            ProcessState::Reporting(status) => (WorkerState::Stuck, Some(status)),
         };
         // A new agent cannot know when its worker was last healthy, and assumes the latest.
         if status.is_some_and(|status| status.is_sound(now)) || self.healthy_at.is_none() {
@@ -330,7 +331,7 @@ impl Agent {
             tasks: status.map(|status| status.tasks(waits)),
             healthy_at: self.healthy_at,
             spot_notice: notice == Some(Notice::Spot),
-            idle: gate.order == OrderKind::Pause && sighting.is_idle_under(gate, now),
+            idle: gate.order == OrderKind::Pause && process.is_idle_under(gate, now),
             agent: Some(Version::CURRENT),
         }
     }

@@ -29,6 +29,7 @@ mod group;
 mod item;
 mod journal;
 mod look;
+mod pair;
 mod plan;
 mod planner;
 pub mod ports;
@@ -43,7 +44,7 @@ mod verdict;
 mod waits;
 mod worker_files;
 
-pub use agent::{Agent, AgentError, Host, Notice, Sighting, Tick};
+pub use agent::{Agent, AgentError, Host, Notice, ProcessState, Tick};
 pub use control::{Control, ControlKind};
 pub use group::{Group, HOOK_NAME, Hook, Instance, InstanceId, Lifecycle};
 pub use item::{
@@ -51,12 +52,13 @@ pub use item::{
 };
 pub use journal::{Decision, Journal};
 pub use look::{FleetError, FleetLook, Invocation, Outcome, Scaler};
+pub use pair::Partner;
 pub use plan::{Action, Change, Figures, Plan};
 pub use planner::{Memory, plan};
 pub use reason::Reason;
 pub use record::{Record, Sample};
 pub use schedule::{Schedule, cut_off, within};
-pub use settings::{Mode, STACK_TAG, Settings, SettingsError, Workers};
+pub use settings::{BACKS_UP_TAG, Mode, STACK_TAG, Settings, SettingsError, Workers};
 pub use snapshot::{QueueCounts, QueueMinute, Snapshot};
 pub use sweep::{Drain, DrainStep, Origin, Sweeper};
 pub use time::Time;

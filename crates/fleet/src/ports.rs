@@ -23,14 +23,14 @@ pub struct CallError {
     /// The call, by its IAM action, such as `sqs:GetQueueAttributes`.
     pub call: &'static str,
     /// The kind of failure.
-    pub fault: Fault,
+    pub kind: ErrorKind,
     /// The cause, and the fix if there is one.
     pub message: String,
 }
 
 /// The failures that callers tell apart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Fault {
+pub enum ErrorKind {
     /// The caller lacks a permission.
     Denied,
     /// The queue, table, group or instance does not exist.

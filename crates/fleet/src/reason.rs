@@ -122,6 +122,18 @@ pub enum Reason {
         for_s: u64,
     },
     Standby,
+    PrimaryCanGrow {
+        primary: String,
+    },
+    PrimaryAtMaximum {
+        primary: String,
+    },
+    PrimaryCannotLaunch {
+        primary: String,
+    },
+    TakingOver {
+        backup: String,
+    },
 }
 
 impl Reason {
@@ -206,6 +218,10 @@ impl fmt::Display for Reason {
             Self::Paused { for_s } => write!(f, "an operator has paused the fleet for another {}", spoken(*for_s)),
             Self::Drained { for_s } => write!(f, "an operator has drained it for another {}", spoken(*for_s)),
             Self::Standby => f.write_str("it is in standby, or otherwise out of service"),
+            Self::PrimaryCanGrow { primary } => write!(f, "it backs up {primary}, which can still grow"),
+            Self::PrimaryAtMaximum { primary } => write!(f, "it backs up {primary}, which is at its maximum"),
+            Self::PrimaryCannotLaunch { primary } => write!(f, "it backs up {primary}, which cannot launch"),
+            Self::TakingOver { backup } => write!(f, "one free slot lets it take work back from its backup, {backup}"),
         }
     }
 }

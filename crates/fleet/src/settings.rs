@@ -9,6 +9,10 @@ use std::time::Duration;
 /// The tag by which a group opts in. Its value is the stack's name.
 pub const STACK_TAG: &str = "penstock:stack";
 
+/// The tag by which a fleet becomes another's backup. Its value is that fleet's group.
+pub const BACKS_UP_TAG: &str = "penstock:backs-up";
+
+pub(crate) const QUEUES_TAG: &str = "penstock:queues";
 pub(crate) const MAX_SLOTS: u32 = 10_000;
 const MAX_PRICE: f64 = 1e6;
 const DEFAULT_MAX_DRAIN: Duration = Duration::from_hours(12);
@@ -93,6 +97,14 @@ pub enum SettingsError {
     /// Two tags each say how much waiting matters.
     #[error("the tags {} and {} are both set, and a target finds its own price: remove one", WAIT_TARGET.name, WAIT_PRICE.name)]
     TargetAndPrice,
+    /// It cannot back up the fleet that it names.
+    #[error("the tag {BACKS_UP_TAG} is {primary:?}, but {problem}")]
+    Backup {
+        /// The fleet that it names.
+        primary: String,
+        /// What stands in the way, and the fix.
+        problem: String,
+    },
     /// The warm pool brings instances back.
     #[error("the warm pool has ReuseOnScaleIn, which would bring sealed workers back: turn it off")]
     ReuseOnScaleIn,
@@ -109,7 +121,7 @@ struct Tag<T> {
 }
 
 const QUEUES: Tag<Vec<String>> = Tag {
-    name: "penstock:queues",
+    name: QUEUES_TAG,
     expected: "queue names or URLs, separated by commas or spaces",
     parse: parse_queues,
 };
@@ -176,7 +188,7 @@ const MODE: Tag<Mode> = Tag {
         )
     },
 };
-const KNOWN_TAGS: [&str; 10] = [
+const KNOWN_TAGS: [&str; 11] = [
     STACK_TAG,
     QUEUES.name,
     WORKERS.name,
@@ -187,6 +199,7 @@ const KNOWN_TAGS: [&str; 10] = [
     TIME_ZONE.name,
     MAX_DRAIN.name,
     MODE.name,
+    BACKS_UP_TAG,
 ];
 
 impl<T> Tag<T> {

@@ -1,4 +1,4 @@
-use crate::{Control, Group, Time, WorkerItem};
+use crate::{Control, Group, Partner, Time, WorkerItem};
 use serde::{Deserialize, Serialize};
 
 /// All that one look learned about one fleet. It can be stored, to plan it again in a test.
@@ -14,6 +14,9 @@ pub struct Snapshot {
     /// What operators have asked of it, at any time.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub controls: Vec<Control>,
+    /// The fleet that it backs up, or that backs it up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partner: Option<Partner>,
     /// The messages in those of its queues that could be read.
     pub counts: QueueCounts,
     /// The same for each of those queues, by name.

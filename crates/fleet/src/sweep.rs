@@ -1,7 +1,7 @@
 //! Holds each termination until its worker is idle. A notification and the sweep do the same thing.
 
 use crate::look::{CALLS_AT_ONCE, read_counts};
-use crate::ports::{Access, CallError, Cloud, Fault};
+use crate::ports::{Access, CallError, Cloud, ErrorKind};
 use crate::{
     FleetError, Group, Instance, InstanceId, Lifecycle, Order, OrderKind, STACK_TAG, Settings,
     SettingsError, Time, Token, Verdict, WorkerItem, Workers, verdict,
@@ -270,8 +270,8 @@ impl<'a, C: Cloud> Sweeper<'a, C> {
 
 /// It is no failure that an instance has gone on its way since the group was described.
 fn unless_gone(answer: Result<(), CallError>) -> Result<(), CallError> {
-    answer.or_else(|error| match error.fault {
-        Fault::NotHeld => Ok(()),
+    answer.or_else(|error| match error.kind {
+        ErrorKind::NotHeld => Ok(()),
         _ => Err(error),
     })
 }

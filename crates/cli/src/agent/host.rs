@@ -5,7 +5,7 @@ use std::io;
 use std::process::{Child, Command};
 use std::time::Instant;
 
-use fleet::{Gate, Host, Notice, Sighting, Status};
+use fleet::{Gate, Host, Notice, ProcessState, Status};
 use tracing::warn;
 
 use super::restarts::Restarts;
@@ -63,7 +63,7 @@ impl Machine {
     pub(super) fn stop_for_shutdown(&self) -> io::Result<()> {
         if self.shutting_down
             && !self.is_empty()?
-            && !matches!(self.sight()?, Sighting::Stopping(Some(_)))
+            && !matches!(self.worker_state()?, ProcessState::Stopping(Some(_)))
         {
             self.ask_to_stop()?;
         }
@@ -101,24 +101,24 @@ impl Host for Machine {
         self.folder.set_gate(gate)
     }
 
-    fn sight(&self) -> io::Result<Sighting> {
+    fn worker_state(&self) -> io::Result<ProcessState> {
         if !self.folder.is_held()? {
             let has_supervisor = self.supervisor.is_some();
             return Ok(if has_supervisor {
-                Sighting::Starting
+                ProcessState::Starting
             } else {
-                Sighting::Down
+                ProcessState::Down
             });
         }
         let status = self.status();
         Ok(if run_files::stops_asked(&self.folder)? > 0 {
-            Sighting::Stopping(status)
+            ProcessState::Stopping(status)
         } else if let Some(status) = status {
-            Sighting::Reporting(status)
+            ProcessState::Reporting(status)
         } else if self.restarts.is_starting(run_files::age(&self.folder)?) {
-            Sighting::Starting
+            ProcessState::Starting
         } else {
-            Sighting::Running
+            ProcessState::Running
         })
     }
 

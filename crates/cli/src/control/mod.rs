@@ -18,7 +18,7 @@ use fleet::{Control, ControlKind, InstanceId};
 use fleet_aws::Aws;
 use jiff::tz::TimeZone;
 
-use crate::fleets::{Fleet, Selection};
+use crate::fleets::{Fleet, Selection, beside};
 use span::{End, Moment};
 
 const WAIT_EVERY: Duration = Duration::from_secs(2);
@@ -190,7 +190,8 @@ impl<'a> Target<'a> {
         }
         let group = group.ok_or_else(|| Selection::no_such_group(name, &aws))?;
         let aws = selection.table_of(&aws, &group);
-        let fleet = selection.read(&aws, group).await;
+        let others = beside(&aws, &group).await?;
+        let fleet = selection.read(&aws, group, &others).await;
         fleet.stored.as_ref().map_err(Clone::clone)?;
         let zone = TimeZone::system();
         Ok((
@@ -291,7 +292,8 @@ impl<'a> Target<'a> {
     async fn read_again(&self) -> Result<Fleet> {
         let group = self.aws.group(self.name()).await?;
         let group = group.ok_or_else(|| Selection::no_such_group(self.name(), &self.aws))?;
-        let fleet = self.selection.read(&self.aws, group).await;
+        let others = beside(&self.aws, &group).await?;
+        let fleet = self.selection.read(&self.aws, group, &others).await;
         fleet.stored.as_ref().map_err(Clone::clone)?;
         Ok(fleet)
     }

@@ -11,7 +11,8 @@ pub(super) fn check(fleet: &Fleet, control: &Control) -> Result<()> {
         stack_of(group).is_some(),
         "{name} is not a fleet: it has no tag {STACK_TAG}"
     );
-    let Settings { workers, mode, .. } = Settings::of(group)?;
+    fleet.refusal().map_or(Ok(()), Err)?;
+    let Settings { workers, mode, .. } = fleet.settings;
     match &control.kind {
         ControlKind::Hold { workers: 0 } => {
             bail!("a hold of 0 keeps nothing: `penstock resume {name} --only hold` ends a hold")

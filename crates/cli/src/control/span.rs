@@ -12,7 +12,7 @@ const LONGEST: Duration = Duration::from_hours(31 * 24);
 
 #[derive(Debug, clap::Args)]
 #[group(required = true, multiple = false)]
-pub(super) struct End {
+pub(crate) struct End {
     /// How long it lasts, such as 90m or 2h
     #[arg(long = "for", value_name = "TIME", value_parser = length)]
     lasts: Option<Duration>,
@@ -32,7 +32,7 @@ fn length(text: &str) -> Result<Duration> {
 
 /// A time as it was typed.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Moment {
+pub(crate) enum Moment {
     Exact(Timestamp),
     Local(civil::DateTime),
     /// The next time that the local clock shows this.

@@ -3,7 +3,10 @@
 use std::fmt::Write;
 use std::time::Duration;
 
-use fleet::{Control, ControlKind, Instance, Lifecycle, OrderKind, WorkerState};
+use fleet::{
+    Control, ControlKind, Instance, InstanceId, Lifecycle, OrderKind, Partner, Time, WorkerItem,
+    WorkerState,
+};
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
@@ -27,7 +30,13 @@ impl ControlView {
     pub(crate) fn all(fleet: &Fleet) -> Vec<Self> {
         let zone = TimeZone::system();
         let stored = fleet.stored.iter().flat_map(|stored| &stored.controls);
-        let standing = stored.filter(|control| fleet.now < control.until);
+        let shared = fleet
+            .partner()
+            .into_iter()
+            .flat_map(Partner::shared_controls);
+        let standing = stored
+            .chain(shared)
+            .filter(|control| fleet.now < control.until);
         let mut views = Vec::from_iter(standing.map(|control| Self::of(fleet, control, &zone)));
         views.sort_by_key(|view| view.control.from);
         views
@@ -39,8 +48,8 @@ impl ControlView {
         if !control.applies_to(fleet.settings.workers, fleet.settings.mode) {
             text += ". It has no effect under this fleet's present tags";
         } else if !matches!(control.kind, ControlKind::Hold { .. }) {
-            let busy = fleet.group.instances.iter().filter(|instance| {
-                control.pauses(&instance.id) && !is_closed_and_idle(fleet, instance)
+            let busy = covered(fleet).filter(|(instance, item)| {
+                control.pauses(&instance.id) && !is_closed_and_idle(instance, *item, fleet.now)
             });
             let busy = Vec::from_iter(busy);
             idle = Some(busy.is_empty());
@@ -77,16 +86,28 @@ pub(super) fn describe(control: &Control, fleet: &Fleet, zone: &TimeZone) -> Str
     )
 }
 
-fn progress(fleet: &Fleet, busy: &[&Instance]) -> String {
-    let reports = busy
-        .iter()
-        .filter_map(|instance| fleet.item(instance)?.report);
+type Worker<'a> = (&'a Instance, Option<&'a WorkerItem>);
+
+/// The fleet's workers, and its backup's, which its pause stops too.
+fn covered(fleet: &Fleet) -> impl Iterator<Item = Worker<'_>> {
+    let backup = fleet.partner().filter(|partner| !partner.is_primary);
+    let of_backup = backup.into_iter().flat_map(|Partner { snapshot, .. }| {
+        let item = |id: &InstanceId| snapshot.items.iter().find(|item| item.instance == *id);
+        (snapshot.group.instances.iter()).map(move |instance| (instance, item(&instance.id)))
+    });
+    let own = fleet.group.instances.iter();
+    own.map(|instance| (instance, fleet.item(instance)))
+        .chain(of_backup)
+}
+
+fn progress(fleet: &Fleet, busy: &[Worker]) -> String {
+    let reports = busy.iter().filter_map(|(_, item)| (*item)?.report);
     let tasks = reports
         .filter(|report| !report.is_stale(fleet.now))
         .filter_map(|report| report.tasks);
     match (tasks.map(|tasks| u64::from(tasks.runnable())).sum(), busy) {
         (_, []) => "No task is running".into(),
-        (0, [only]) => format!("Waiting for {} to say that it is idle", only.id),
+        (0, [(only, _)]) => format!("Waiting for {} to say that it is idle", only.id),
         (0, _) => format!(
             "Waiting for {} workers to say that they are idle",
             busy.len()
@@ -96,8 +117,8 @@ fn progress(fleet: &Fleet, busy: &[&Instance]) -> String {
     }
 }
 
-fn is_closed_and_idle(fleet: &Fleet, instance: &Instance) -> bool {
-    let Some(item) = fleet.item(instance) else {
+fn is_closed_and_idle(instance: &Instance, item: Option<&WorkerItem>, now: Time) -> bool {
+    let Some(item) = item else {
         return instance.state == Lifecycle::Terminated;
     };
     if item.seal.is_some() || instance.state == Lifecycle::Terminated {
@@ -105,7 +126,7 @@ fn is_closed_and_idle(fleet: &Fleet, instance: &Instance) -> bool {
     }
     let Some(order) = item
         .order
-        .filter(|_| item.standing_order(fleet.now) != OrderKind::Open)
+        .filter(|_| item.standing_order(now) != OrderKind::Open)
     else {
         return false;
     };
@@ -115,9 +136,9 @@ fn is_closed_and_idle(fleet: &Fleet, instance: &Instance) -> bool {
     };
     // The first release's agent does not say whether a receive is still open.
     let has_settled = report.agent.is_none()
-        && fleet.now.since(order.at) >= LAST_RECEIVE_ENDS_IN
+        && now.since(order.at) >= LAST_RECEIVE_ENDS_IN
         && (report.state == WorkerState::Down || report.tasks.is_some_and(|it| it.runnable() == 0));
-    !report.is_stale(fleet.now) && report.gate == Some(order.id) && (report.idle || has_settled)
+    !report.is_stale(now) && report.gate == Some(order.id) && (report.idle || has_settled)
 }
 
 #[cfg(test)]

@@ -23,7 +23,7 @@ pub(super) struct Examination {
     pub(super) policies: Result<Vec<Rival>, CallError>,
     pub(super) schedules: Result<Vec<Rival>, CallError>,
     pub(super) queues: Vec<Queue>,
-    /// The other fleets' names and settings.
+    /// The names and settings of the other fleets, apart from its partner.
     pub(super) neighbours: Vec<(String, Settings)>,
 }
 
@@ -48,9 +48,11 @@ impl Examination {
                 has_metrics: minutes.map(|all| all.iter().any(|one| one.empty_receives.is_some())),
             }
         });
+        let partner = fleet.partner().map(|it| &it.snapshot.group.name);
         let neighbours = groups
             .iter()
-            .filter(|group| group.name != *name && stack_of(group).is_some())
+            .filter(|group| group.name != *name && Some(&group.name) != partner)
+            .filter(|group| stack_of(group).is_some())
             .filter_map(|group| Some((group.name.clone(), Settings::of(group).ok()?)));
         // Auto Scaling's rate limit is shared with the scaler, so its calls go one at a time.
         Self {

@@ -64,7 +64,7 @@ pub(crate) async fn run(
         .as_deref()
         .or_else(|| groups.iter().find_map(stack_of));
     let fleets = stream::iter(chosen).map(async |group| {
-        let fleet = selection.read(&aws, group.clone()).await;
+        let fleet = selection.read(&aws, group.clone(), &groups).await;
         let examination = Examination::of(&aws, fleet, &groups, stack.unwrap_or(USUAL_STACK)).await;
         FleetReport::new(&group.name, checks::all(&examination), fix_as, &cli)
     });

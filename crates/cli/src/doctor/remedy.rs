@@ -21,7 +21,9 @@ pub(super) enum Remedy {
     SetTags(Vec<(String, String)>),
     DeleteTag(String),
     PutHook,
+    DeleteHook,
     Delete(Rival),
+    Suspend(&'static str),
     Resume(String),
     StopProtecting,
     Unprotect(Vec<InstanceId>),
@@ -93,13 +95,17 @@ impl Remedy {
                     &[hook, flag("lifecycle-transition", TERMINATING), timing],
                 )
             }
-            Self::Delete(Rival::Policy(name)) => {
+            Self::Delete(Rival::Policy { name, .. }) => {
                 on_group("delete-policy", &[flag("policy-name", name)])
             }
             Self::Delete(Rival::Schedule(name)) => on_group(
                 "delete-scheduled-action",
                 &[flag("scheduled-action-name", name)],
             ),
+            Self::DeleteHook => on_group("delete-lifecycle-hook", &[hook]),
+            Self::Suspend(process) => {
+                on_group("suspend-processes", &[flag("scaling-processes", process)])
+            }
             Self::Resume(process) => {
                 on_group("resume-processes", &[flag("scaling-processes", process)])
             }
@@ -168,6 +174,7 @@ impl Remedy {
                  LifecycleTransition: {TERMINATING}\n    HeartbeatTimeout: {HEARTBEAT_TIMEOUT_S}\n    \
                  DefaultResult: CONTINUE"
             ),
+            Self::DeleteHook => return Some(removal("lifecycle hook", HOOK_NAME)),
             Self::StopProtecting => "NewInstancesProtectedFromScaleIn: false".into(),
             Self::CountUnits => "DesiredCapacityType: units".into(),
             Self::SetMax(max) => format!("MaxSize: \"{max}\""),
@@ -177,7 +184,7 @@ impl Remedy {
             Self::DeleteTag(key) => {
                 return Some(format!("# Remove {} from the group's Tags.", json(key)));
             }
-            Self::Delete(Rival::Policy(name)) => {
+            Self::Delete(Rival::Policy { name, .. }) => {
                 return Some(removal("AWS::AutoScaling::ScalingPolicy", name));
             }
             Self::Delete(Rival::Schedule(name)) => {
@@ -214,6 +221,8 @@ impl Remedy {
                     hcl(group)
                 ));
             }
+            Self::DeleteHook => return Some(removal("aws_autoscaling_lifecycle_hook", HOOK_NAME)),
+            Self::Suspend(process) => format!("suspended_processes = [{}]", hcl(process)),
             Self::StopProtecting => "protect_from_scale_in = false".into(),
             Self::CountUnits => "desired_capacity_type = \"units\"".into(),
             Self::SetMax(max) => format!("max_size = {max}"),
@@ -230,7 +239,7 @@ impl Remedy {
             Self::DeleteTag(key) => {
                 return Some(format!("# Remove the group's tag block for {}.", json(key)));
             }
-            Self::Delete(Rival::Policy(name)) => {
+            Self::Delete(Rival::Policy { name, .. }) => {
                 return Some(removal("aws_autoscaling_policy", name));
             }
             Self::Delete(Rival::Schedule(name)) => {
@@ -262,8 +271,12 @@ mod tests {
     #[test]
     fn a_command_goes_where_the_doctor_went() {
         let cli = AwsCli::new(Some("my prod"), Some("eu-west-1"));
+        let policy = Rival::Policy {
+            name: "cpu $x".into(),
+            is_simple: true,
+        };
         assert_eq!(
-            Remedy::Delete(Rival::Policy("cpu $x".into())).render("etl", Dialect::Cli, &cli),
+            Remedy::Delete(policy).render("etl", Dialect::Cli, &cli),
             "aws autoscaling delete-policy --profile 'my prod' --region eu-west-1 \\\n  \
              --auto-scaling-group-name etl \\\n  --policy-name 'cpu $x'"
         );

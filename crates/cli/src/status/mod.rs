@@ -14,7 +14,7 @@ use fleet_aws::Aws;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 
-use crate::fleets::{FLEETS_AT_ONCE, Selection};
+use crate::fleets::{FLEETS_AT_ONCE, Selection, beside};
 use crate::{doctor, history};
 use view::{FleetView, View};
 
@@ -77,8 +77,12 @@ async fn read(args: &Args, aws: &Aws) -> Result<View> {
         (None, Some(stack)) => aws.tagged(stack).await?,
         (None, None) => aws.fleets().await?,
     };
+    let others = match (&selection.group, &groups[..]) {
+        (Some(_), [named]) => beside(aws, named).await?,
+        _ => groups.clone(),
+    };
     let fleets = stream::iter(groups).map(async |group| {
-        let fleet = selection.read(aws, group).await;
+        let fleet = selection.read(aws, group, &others).await;
         let counts = join_all(fleet.settings.queues.iter().map(|queue| aws.counts(queue))).await;
         let mut view = FleetView::of(&fleet, counts);
         view.warnings

@@ -3,7 +3,7 @@
 use fleet::ports::CallError;
 use fleet::{
     Decision, FORMAT_VERSION, Figures, Instance, InstanceId, Lifecycle, Mode, OrderKind,
-    QueueCounts, STACK_TAG, Settings, Tasks, Time, Verdict, Version, WorkerState, Workers,
+    QueueCounts, STACK_TAG, Tasks, Time, Verdict, Version, WorkerState, Workers,
 };
 use serde::{Serialize, Serializer};
 
@@ -112,7 +112,7 @@ impl FleetView {
         instances.sort_by(|a, b| a.instance.cmp(&b.instance));
 
         let bad_tag = match stack_of(group) {
-            Some(_) => Settings::of(group).err().map(|error| error.to_string()),
+            Some(_) => fleet.refusal().map(|error| error.to_string()),
             None => Some(format!(
                 "the tag {STACK_TAG} is missing, so this group is not a fleet"
             )),
@@ -192,7 +192,7 @@ impl InstanceView {
 mod tests {
     use std::time::Duration;
 
-    use fleet::ports::Fault;
+    use fleet::ports::ErrorKind;
     use fleet::{Order, WorkerItem};
     use serde_json::{Value, json};
 
@@ -259,7 +259,7 @@ mod tests {
     fn what_could_not_be_read_is_unknown_and_not_zero() {
         let denied = |call| CallError {
             call,
-            fault: Fault::Denied,
+            kind: ErrorKind::Denied,
             message: "no".into(),
         };
         let mut fleet =

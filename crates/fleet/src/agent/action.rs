@@ -1,6 +1,6 @@
 //! What the agent does next with its gate and its worker. These decisions are pure.
 
-use super::{Notice, Sighting};
+use super::{Notice, ProcessState};
 use crate::{Gate, Order, OrderKind, Time, Token};
 use std::time::Duration;
 
@@ -29,7 +29,7 @@ pub(super) struct Situation {
     pub(super) gate: Gate,
     /// What the gate should be, if that could not be written.
     pub(super) unwritten: Option<Gate>,
-    pub(super) worker: Sighting,
+    pub(super) worker: ProcessState,
     /// Whether the worker had written no status when it was last signalled.
     pub(super) signalled_early: bool,
     /// Since when a worker that has had its signal has said that it holds nothing.
@@ -44,21 +44,21 @@ impl Situation {
         let is_stuck_open = is_open && self.unwritten.is_some_and(|wanted| !wanted.is_open(now));
         let leave = gate.id.filter(|_| gate.order == OrderKind::Leave);
         match self.worker {
-            Sighting::Stopping(_) => self.should_repeat_signal().then_some(AgentAction::Signal),
+            ProcessState::Stopping(_) => self.should_repeat_signal().then_some(AgentAction::Signal),
             // With the gate stuck open, only stopping the worker stops its intake.
-            Sighting::Down if is_stuck_open => None,
+            ProcessState::Down if is_stuck_open => None,
             _ if is_stuck_open => Some(AgentAction::Signal),
-            Sighting::Down if is_open => Some(AgentAction::Start),
+            ProcessState::Down if is_open => Some(AgentAction::Start),
             _ if is_open => None,
-            Sighting::Down => leave.map(AgentAction::Seal),
-            Sighting::Starting | Sighting::Running => Some(AgentAction::Signal),
-            Sighting::Reporting(status) if status.is_sound(now) => leave
+            ProcessState::Down => leave.map(AgentAction::Seal),
+            ProcessState::Starting | ProcessState::Running => Some(AgentAction::Signal),
+            ProcessState::Reporting(status) if status.is_sound(now) => leave
                 .filter(|order| status.is_drained_for(*order))
                 .map(AgentAction::Seal),
             // It is unhealthy, as when its queue is down, but its tasks may well finish.
-            Sighting::Reporting(status) if status.is_fresh(now) && status.held > 0 => None,
+            ProcessState::Reporting(status) if status.is_fresh(now) && status.held > 0 => None,
             // A status that cannot be believed proves nothing, but an exit would.
-            Sighting::Reporting(_) => leave.map(|_| AgentAction::Signal),
+            ProcessState::Reporting(_) => leave.map(|_| AgentAction::Signal),
         }
     }
 
@@ -76,7 +76,7 @@ impl Situation {
 #[cfg(test)]
 mod tests {
     use super::AgentAction::{Seal, Signal, Start};
-    use super::Sighting::{Down, Reporting, Running, Stopping};
+    use super::ProcessState::{Down, Reporting, Running, Stopping};
     use super::*;
     use crate::Status;
 
@@ -98,7 +98,7 @@ mod tests {
         status
     }
 
-    fn under(kind: OrderKind, worker: Sighting) -> Situation {
+    fn under(kind: OrderKind, worker: ProcessState) -> Situation {
         Situation {
             gate: gate(kind, "a"),
             unwritten: None,

@@ -1,7 +1,7 @@
 //! Carries out a plan.
 
 use super::{CALLS_AT_ONCE, release};
-use crate::ports::{CallError, Cloud, Fault};
+use crate::ports::{CallError, Cloud, ErrorKind};
 use crate::{Change, InstanceId, Order, Plan, Snapshot, Token};
 use futures::{StreamExt, stream};
 use std::collections::HashMap;
@@ -52,7 +52,7 @@ pub(super) async fn apply(
                     .complete(group, instance)
                     .await
                     .err()
-                    .filter(|error| error.fault != Fault::NotHeld),
+                    .filter(|error| error.kind != ErrorKind::NotHeld),
                 Change::Forget { instance } => cloud.forget(group, instance).await.err(),
                 Change::Resize { .. } | Change::Release { .. } => None,
             }

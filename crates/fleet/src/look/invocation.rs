@@ -1,8 +1,8 @@
 //! One invocation of the scaler: it lists the fleets at each turn, and visits each on its own.
 
-use super::{FleetError, FleetLook, Lease, Scaler};
-use crate::ports::{Cloud, Fault};
-use crate::{Schedule, within};
+use super::{FleetError, FleetLook, Lease, Listed, Scaler};
+use crate::ports::{Cloud, ErrorKind};
+use crate::{Partner, Schedule, within};
 use futures::StreamExt;
 use futures::channel::mpsc;
 use futures::future::{FutureExt, join};
@@ -45,19 +45,20 @@ impl<C: Cloud> Scaler<'_, C> {
             let mut leases = BTreeMap::<String, Arc<Mutex<Option<Lease>>>>::new();
             let mut looks = 0;
             loop {
-                let listed_at = self.cloud.now();
+                let at = self.cloud.now();
                 match within(self.cloud, left(), self.cloud.tagged(self.stack)).await {
                     Some(Ok(groups)) => {
                         looks += 1;
-                        for group in groups {
+                        let partners =
+                            Vec::from_iter(groups.iter().map(|it| Partner::of(it, &groups)));
+                        for (group, partner) in groups.into_iter().zip(partners) {
                             let lease = leases.entry(group.name.clone()).or_default();
                             let Some(mut lease) = lease.try_lock_owned() else {
                                 continue;
                             };
-                            let rng = rng.fork();
+                            let (listed, rng) = (Listed { at, group, partner }, rng.fork());
                             let visit = async move {
-                                let look = self.visit(group, listed_at, &mut lease, rng, left());
-                                let look = look.await;
+                                let look = self.visit(listed, &mut lease, rng, left()).await;
                                 on_look.borrow_mut()(look);
                             };
                             _ = jobs.unbounded_send(visit.boxed_local());
@@ -65,7 +66,7 @@ impl<C: Cloud> Scaler<'_, C> {
                     }
                     Some(Err(error)) => {
                         // What has never worked is reported now, not after a minute of trying.
-                        let hopeless = looks == 0 && error.fault != Fault::Throttled;
+                        let hopeless = looks == 0 && error.kind != ErrorKind::Throttled;
                         fail(error.into());
                         if hopeless {
                             break;

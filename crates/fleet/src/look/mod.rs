@@ -6,12 +6,13 @@ mod observe;
 mod release;
 
 pub use invocation::Invocation;
-pub(crate) use observe::read_counts;
+pub(crate) use observe::{read_counts, read_table};
 
 use crate::ports::{Access, CallError, Cloud, Write};
 use crate::record::Recorder;
 use crate::{
-    Group, Memory, Plan, QueueCounts, Settings, SettingsError, Snapshot, Time, Token, plan, within,
+    Group, Memory, Partner, Plan, QueueCounts, Settings, SettingsError, Snapshot, Time, Token,
+    plan, within,
 };
 use futures::FutureExt;
 use futures::future::join;
@@ -108,6 +109,14 @@ struct Lease {
     recorder: Recorder,
 }
 
+/// A fleet as the listing of its stack showed it.
+#[derive(Debug)]
+struct Listed {
+    at: Time,
+    group: Group,
+    partner: Result<Option<Partner>, SettingsError>,
+}
+
 impl<'a, C: Cloud> Scaler<'a, C> {
     /// A scaler for one stack. No other actor may have the same `seed`, which makes order ids.
     pub fn new(cloud: &'a C, stack: &'a str, access: Access, seed: u64) -> Self {
@@ -158,15 +167,14 @@ impl<'a, C: Cloud> Scaler<'a, C> {
     /// Looks at one fleet for no longer than `limit`. What it has learned stays in `lease`.
     async fn visit(
         &self,
-        group: Group,
-        listed_at: Time,
+        listed: Listed,
         lease: &mut Option<Lease>,
         rng: fastrand::Rng,
         limit: Duration,
     ) -> FleetLook {
-        let name = group.name.clone();
+        let name = listed.group.name.clone();
         let mut errors = Vec::new();
-        let attempt = self.plan_and_apply(group, listed_at, lease, rng, &mut errors);
+        let attempt = self.plan_and_apply(listed, lease, rng, &mut errors);
         let attempt = within(self.cloud, limit, catching_panics(attempt))
             .await
             .unwrap_or(Err(FleetError::CutOff));
@@ -190,16 +198,20 @@ impl<'a, C: Cloud> Scaler<'a, C> {
 
     async fn plan_and_apply(
         &self,
-        mut group: Group,
-        listed_at: Time,
+        listed: Listed,
         lease: &mut Option<Lease>,
         rng: fastrand::Rng,
         errors: &mut Vec<CallError>,
     ) -> Result<Outcome, FleetError> {
-        let mut settings = match Settings::of(&group) {
+        let (mut group, mut partner) = (listed.group, listed.partner.clone().unwrap_or_default());
+        let settings_of = |group: &mut Group, partner: &Option<Partner>| {
+            partner.iter().for_each(|it| it.share_queues(group));
+            Settings::of(group)
+        };
+        let mut settings = match listed.partner.and(settings_of(&mut group, &partner)) {
             Ok(settings) => settings,
             Err(refusal) => {
-                errors.extend(self.stand_down(group, rng).await);
+                errors.extend(self.stand_down(group, partner, rng).await);
                 return Err(refusal.into());
             }
         };
@@ -212,14 +224,21 @@ impl<'a, C: Cloud> Scaler<'a, C> {
         else {
             return Ok(Outcome::Leased);
         };
-        if self.cloud.now().since(listed_at) > LISTING_TERM {
+        if self.cloud.now().since(listed.at) > LISTING_TERM {
             let Some(fresh) = self.cloud.group(&group.name).await? else {
                 return Ok(Outcome::Failed);
             };
-            settings = Settings::of(&fresh)?;
             group = fresh;
+            if let Some(Partner { snapshot, .. }) = &mut partner {
+                let Some(fresh) = self.cloud.group(&snapshot.group.name).await? else {
+                    return Ok(Outcome::Failed);
+                };
+                snapshot.group = fresh;
+            }
+            settings = settings_of(&mut group, &partner)?;
         }
-        let snapshot = observe::snapshot(self.cloud, group, &settings, memory, errors).await?;
+        let snapshot =
+            observe::snapshot(self.cloud, group, partner, &settings, memory, errors).await?;
         // After a stall the snapshot is old, and another scaler may be in charge.
         if self.cloud.now() >= *until {
             return Ok(Outcome::Leased);
@@ -248,14 +267,19 @@ impl<'a, C: Cloud> Scaler<'a, C> {
 
     /// Treats a fleet that cannot be sized as one that is off, so that none of its workers stays
     /// closed and paid for. All that this does is conditional, so it needs no lease.
-    async fn stand_down(&self, group: Group, rng: fastrand::Rng) -> Vec<CallError> {
+    async fn stand_down(
+        &self,
+        group: Group,
+        partner: Option<Partner>,
+        rng: fastrand::Rng,
+    ) -> Vec<CallError> {
         if self.access == Access::ReadOnly || group.reuses_instances || group.instances.is_empty() {
             return Vec::new();
         }
         let settings = Settings::for_draining(&group);
         let mut snapshot = Snapshot::new(self.cloud.now(), group, QueueCounts::default());
-        let stored = observe::read_table(self.cloud, &snapshot.group.name).await;
-        (snapshot.items, snapshot.controls) = match stored {
+        let stored = observe::read_pair(self.cloud, &snapshot.group.name, partner).await;
+        ((snapshot.items, snapshot.controls), snapshot.partner) = match stored {
             Ok(stored) => stored,
             Err(error) => return vec![error],
         };

@@ -1,10 +1,14 @@
 //! Reads one fleet into a snapshot.
 
-use crate::ports::{CallError, Cloud, Fault, Queues, Table};
+use crate::ports::{CallError, Cloud, ErrorKind, Queues, Table};
 use crate::{
-    Control, Group, Memory, QueueCounts, QueueMinute, Settings, Snapshot, Time, WorkerItem, within,
+    Control, Group, Memory, Partner, QueueCounts, QueueMinute, Settings, Snapshot, Time,
+    WorkerItem, within,
 };
-use futures::future::{Either, MaybeDone, join_all, join3, maybe_done, select, try_join};
+use futures::FutureExt;
+use futures::future::{
+    Either, MaybeDone, OptionFuture, join_all, join3, maybe_done, select, try_join,
+};
 use std::pin::pin;
 use std::time::Duration;
 
@@ -16,6 +20,7 @@ const OPTIONAL_READS_GET: Duration = Duration::from_secs(2);
 pub(super) async fn snapshot(
     cloud: &impl Cloud,
     group: Group,
+    partner: Option<Partner>,
     settings: &Settings,
     memory: &Memory,
     errors: &mut Vec<CallError>,
@@ -45,7 +50,7 @@ pub(super) async fn snapshot(
     // The queue is read first: a task that starts in between is counted twice, not missed.
     let mut required = pin!(async {
         let queues = read_each(cloud, &settings.queues).await;
-        (queues, read_table(cloud, &name).await)
+        (queues, read_pair(cloud, &name, partner).await)
     });
 
     let optional = join3(&mut minutes, &mut launch_failure, &mut hook);
@@ -66,7 +71,7 @@ pub(super) async fn snapshot(
     };
     let counts_incomplete = !unread.is_empty();
     errors.extend(unread);
-    let (items, controls) = stored?;
+    let ((items, controls), partner) = stored?;
     Ok(Snapshot {
         now,
         group,
@@ -87,14 +92,24 @@ pub(super) async fn snapshot(
         .is_some(),
         items,
         controls,
+        partner,
     })
 }
 
-/// A plan needs both: one made without the controls would reopen a paused fleet.
-pub(super) async fn read_table(
-    table: &impl Table,
+type Stored = (Vec<WorkerItem>, Vec<Control>);
+
+/// What the table holds for a fleet, and for its partner if it has one.
+pub(super) async fn read_pair(
+    table: &impl Cloud,
     group: &str,
-) -> Result<(Vec<WorkerItem>, Vec<Control>), CallError> {
+    partner: Option<Partner>,
+) -> Result<(Stored, Option<Partner>), CallError> {
+    let partner = OptionFuture::from(partner.map(|partner| partner.read(table)));
+    try_join(read_table(table, group), partner.map(Option::transpose)).await
+}
+
+/// A plan needs both: one made without the controls would reopen a paused fleet.
+pub(crate) async fn read_table(table: &impl Table, group: &str) -> Result<Stored, CallError> {
     try_join(table.items(group), table.controls(group)).await
 }
 
@@ -106,7 +121,7 @@ fn or_unknown<T: Default>(
 ) -> T {
     let late = || CallError {
         call,
-        fault: Fault::Other,
+        kind: ErrorKind::Other,
         message: "it was slow to answer, so the fleet was sized without it".into(),
     };
     let answer = answer.unwrap_or_else(|| Err(late()));

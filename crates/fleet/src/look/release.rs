@@ -1,7 +1,7 @@
 //! Terminates instances, lowering the desired capacity once for each.
 
 use super::CALLS_AT_ONCE;
-use crate::ports::{CallError, Cloud, Desired, Fault, Write};
+use crate::ports::{CallError, Cloud, Desired, ErrorKind, Write};
 use crate::{Change, Group, InstanceId, Lifecycle, Mode, Plan, Time};
 use futures::{StreamExt, stream};
 use std::time::Duration;
@@ -83,7 +83,7 @@ async fn terminate(
     }
     match cloud.terminate(instance, desired).await {
         // The minimum has been raised since the group was read, and nothing has happened.
-        Err(error) if error.fault == Fault::AtMinimum => {
+        Err(error) if error.kind == ErrorKind::AtMinimum => {
             cloud.terminate(instance, Desired::Keep).await
         }
         result => result,

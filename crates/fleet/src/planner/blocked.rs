@@ -132,6 +132,11 @@ impl Blocked {
         self.queues.iter().filter(|(_, watch)| watch.is_blocked())
     }
 
+    /// Whether the look at `now` found a free slot beside a backlog.
+    pub(super) fn sees_room(&self, now: Time) -> bool {
+        self.queues.values().any(|watch| watch.free_at == now)
+    }
+
     /// The blocked queues, and the messages that wait in them.
     pub(super) fn totals(&self) -> (u64, u64) {
         let waiting = self.blocked().map(|(_, watch)| watch.counts.waiting);

@@ -1,7 +1,8 @@
 //! Which of operators' controls apply to a fleet now. An instance in standby counts as drained.
 
 use crate::{
-    Control, ControlKind, Instance, Lifecycle, Mode, Reason, Settings, Snapshot, Time, Workers,
+    Control, ControlKind, Instance, Lifecycle, Mode, Partner, Reason, Settings, Snapshot, Time,
+    Workers,
 };
 use std::borrow::Cow;
 use std::time::Duration;
@@ -18,7 +19,8 @@ impl<'a> Controls<'a> {
     pub(super) fn of(settings: &Settings, snapshot: &'a Snapshot) -> Self {
         // Not `settings.mode`, which is off while any tag is bad: a typo must not end a pause.
         let (workers, mode) = (settings.workers, Mode::tagged(&snapshot.group));
-        let controls = snapshot.controls.iter();
+        let shared = snapshot.partner.iter().flat_map(Partner::shared_controls);
+        let controls = snapshot.controls.iter().chain(shared);
         Self {
             now: snapshot.now,
             controls: Vec::from_iter(controls.filter(|it| it.applies_to(workers, mode))),

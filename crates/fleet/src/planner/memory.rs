@@ -8,6 +8,7 @@ use super::boots::Boots;
 use super::by_hand::{Added, ByHand};
 use super::controls::Controls;
 use super::costs::Costs;
+use super::fallback::Fallback;
 use super::history::{History, step_of};
 use super::polling::{self, Polling};
 use super::task_length::TaskLength;
@@ -21,10 +22,10 @@ use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 /// Looks further apart than this have not watched the time between them.
-const LONGEST_WATCHED_GAP: Duration = Duration::from_secs(90);
+pub(super) const LONGEST_WATCHED_GAP: Duration = Duration::from_secs(90);
 
 /// Auto Scaling normally creates an instance within 20 s of being asked.
-const LAUNCH_OVERDUE_AFTER: Duration = Duration::from_mins(1);
+pub(super) const LAUNCH_OVERDUE_AFTER: Duration = Duration::from_mins(1);
 
 /// What a fleet has learned. It fits in one table item, and losing it only costs relearning.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -50,6 +51,8 @@ pub struct Memory {
     blocked: Blocked,
     pub(crate) waits: WaitMeter,
     wait_target: WaitTarget,
+    #[serde(skip_serializing_if = "Fallback::is_unused")]
+    pub(super) fallback: Fallback,
     /// The parts that were damaged when it was read.
     #[serde(skip)]
     pub(super) forgotten: Vec<String>,

@@ -4,7 +4,7 @@
 //! one module for each thing that is learned. [`decide`] only reads those: `sizing` works out the
 //! slots that are wanted, `pack` turns them into orders and `capacity` into a desired capacity, and
 //! `departures` handles the workers that are on their way out. `overrule` applies operators'
-//! `controls` to these.
+//! `controls` to these, and `fallback` divides the work with a backup fleet.
 //!
 //! `costs` says what a worker costs and saves, and `tuning` has the constants that steer sizing.
 
@@ -18,6 +18,7 @@ mod capacity;
 mod controls;
 mod costs;
 mod departures;
+mod fallback;
 mod forecast;
 mod history;
 mod memory;
@@ -36,22 +37,25 @@ pub use memory::Memory;
 
 use crate::{Action, Change, Mode, OrderKind, Plan, Reason, Settings, Snapshot, Workers};
 use controls::Controls;
+use fallback::Share;
 use memory::Estimates;
 use workers::{Health, WorkerSet};
 
 /// Plans one look at one fleet, and returns what to remember for the next.
 pub fn plan(settings: &Settings, mut memory: Memory, snapshot: &Snapshot) -> (Plan, Memory) {
-    let seen = Controls::of(settings, snapshot).hide_paused_backlog(snapshot);
+    let mut seen = Controls::of(settings, snapshot).hide_paused_backlog(snapshot);
+    let share = memory.fallback.divide(snapshot, &mut seen);
     let estimates = memory.learn(settings, &seen);
-    let plan = decide(settings, snapshot, &estimates);
+    let plan = decide(settings, snapshot, &estimates, &share);
     memory.expect(&plan);
     (plan, memory)
 }
 
-fn decide(settings: &Settings, snapshot: &Snapshot, estimates: &Estimates) -> Plan {
+fn decide(settings: &Settings, snapshot: &Snapshot, estimates: &Estimates, share: &Share) -> Plan {
     let workers = &estimates.workers;
     let controls = Controls::of(settings, snapshot);
     let mut size = sizing::size(snapshot, estimates);
+    share.apply(estimates, &mut size);
     overrule::size(&controls, estimates, &mut size);
     let packing = pack::pack(workers, &size);
     let capacity = capacity::adjust(settings, snapshot, estimates, &size, &packing);

@@ -78,12 +78,13 @@ impl Scene {
     pub(crate) fn look_after(&mut self, seconds: u64) -> Plan {
         let now = self.snapshot.now + Duration::from_secs(seconds);
         self.snapshot.now = now;
-        for report in self
-            .snapshot
-            .items
-            .iter_mut()
-            .filter_map(|item| item.report.as_mut())
-        {
+        let partner = self.snapshot.partner.iter_mut();
+        let theirs = partner.flat_map(|partner| {
+            partner.snapshot.now = now;
+            &mut partner.snapshot.items
+        });
+        let items = self.snapshot.items.iter_mut().chain(theirs);
+        for report in items.filter_map(|item| item.report.as_mut()) {
             report.at = now;
         }
         let minute = |ago: u64| {

@@ -1,4 +1,4 @@
-use fleet::ports::{CallError, Fault};
+use fleet::ports::{CallError, ErrorKind};
 
 /// A method of the ports.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -92,10 +92,10 @@ impl Call {
         }
     }
 
-    pub(crate) fn failed(self, fault: Fault, message: impl ToString) -> CallError {
+    pub(crate) fn failed(self, kind: ErrorKind, message: impl ToString) -> CallError {
         CallError {
             call: self.action(),
-            fault,
+            kind,
             message: message.to_string(),
         }
     }

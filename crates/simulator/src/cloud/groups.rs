@@ -1,7 +1,7 @@
 //! The Auto Scaling port.
 
 use super::{Call, GroupSpec, HookResult, MemoryCloud, Refusal, ScalingGroup};
-use fleet::ports::{CallError, Clock, Desired, Fault, Groups};
+use fleet::ports::{CallError, Clock, Desired, ErrorKind, Groups};
 use fleet::{Group, HOOK_NAME, Hook, InstanceId, STACK_TAG};
 
 impl MemoryCloud {
@@ -32,7 +32,7 @@ impl MemoryCloud {
     ) -> Result<T, CallError> {
         self.count(call);
         let mut groups = self.groups.borrow_mut();
-        let missing = || call.failed(Fault::Missing, format!("Group {name} not found"));
+        let missing = || call.failed(ErrorKind::Missing, format!("Group {name} not found"));
         act(groups.get_mut(name).ok_or_else(missing)?).map_err(|refusal| refusal.error(call))
     }
 }
@@ -96,12 +96,12 @@ impl Groups for MemoryCloud {
 
 impl Refusal {
     fn error(self, call: Call) -> CallError {
-        let fault = match self {
-            Self::AtMinimum { .. } => Fault::AtMinimum,
-            Self::NotHeld(_) => Fault::NotHeld,
-            Self::NoInstance(_) => Fault::Missing,
-            _ => Fault::Other,
+        let kind = match self {
+            Self::AtMinimum { .. } => ErrorKind::AtMinimum,
+            Self::NotHeld(_) => ErrorKind::NotHeld,
+            Self::NoInstance(_) => ErrorKind::Missing,
+            _ => ErrorKind::Other,
         };
-        call.failed(fault, self)
+        call.failed(kind, self)
     }
 }

@@ -1,7 +1,7 @@
 //! The queue port. It serves the figures that the driver gives it.
 
 use super::{Call, MemoryCloud};
-use fleet::ports::{CallError, Fault, Queues};
+use fleet::ports::{CallError, ErrorKind, Queues};
 use fleet::{QueueCounts, QueueMinute, Time};
 use std::collections::VecDeque;
 
@@ -43,7 +43,10 @@ impl Queues for MemoryCloud {
         self.count(Call::Counts);
         let counts = (self.queues.borrow().get(name_in(queue))).map(|queue| queue.counts);
         counts.ok_or_else(|| {
-            Call::Counts.failed(Fault::Missing, format!("the queue {queue} does not exist"))
+            Call::Counts.failed(
+                ErrorKind::Missing,
+                format!("the queue {queue} does not exist"),
+            )
         })
     }
 

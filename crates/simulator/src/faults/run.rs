@@ -1,4 +1,4 @@
-//! A whole run drawn from one seed: a fleet, its work, two hours of faults, and then calm.
+//! A whole run drawn from one seed: a fleet and perhaps its backup, their work, two hours of faults, and then calm.
 
 use super::inject::{OTHER_HOOK, inject};
 use crate::cloud::{GroupSpec, HookSpec, Repeat, State};
@@ -10,6 +10,7 @@ use fleet::ports::Desired;
 use std::time::Duration;
 
 const GROUP: &str = "workers";
+const BACKUP: &str = "backup";
 const FAULTS_LAST: Duration = Duration::from_hours(2);
 
 /// Time to wait out the slowest boot and then `max-drain`, and for one slot to work off a backlog.
@@ -50,18 +51,27 @@ impl FaultRun {
             // A worker that could miss its first signal would need a second.
             world.set_odds(FaultKind::SignalLost, 0.0);
         }
-        let group = draw_group(&mut rng, workers);
-        world.shared.tell(format_args!("{group:?}\n{workers:?}"));
-        let max = group.max;
-        world.add_fleet(group, workers);
+        let queues = if rng.u8(..4) == 0 { "a b c" } else { "a" };
+        let has_backup = workers.kind != WorkerKind::Plain && rng.u8(..8) == 0;
+        let mut groups = Vec::new();
+        for name in [GROUP, BACKUP]
+            .into_iter()
+            .take(1 + usize::from(has_backup))
+        {
+            let group = draw_group(&mut rng, name, queues, workers);
+            world.shared.tell(format_args!("{group:?}\n{workers:?}"));
+            groups.push((name, group.max));
+            world.add_fleet(group, workers);
+        }
 
-        let work = Work::draw(&mut rng, workers.slots * max);
+        let capacity: u32 = groups.iter().map(|(_, max)| max).sum();
+        let work = Work::draw(&mut rng, workers.slots * capacity);
         while world.now() < START + FAULTS_LAST {
             work.send(&mut world, &mut rng);
-            inject(&mut world, GROUP);
+            inject(&mut world, groups[rng.usize(..groups.len())].0);
             world.run_for(Duration::from_secs(10));
         }
-        let unrest = calm(&mut world, max);
+        let unrest = calm(&mut world, &groups);
 
         let mut violations = world.violations();
         let at = world.now();
@@ -96,10 +106,12 @@ fn draw_workers(rng: &mut Rng) -> WorkerSpec {
     }
 }
 
-fn draw_group(rng: &mut Rng, workers: WorkerSpec) -> GroupSpec {
-    let queues = if rng.u8(..4) == 0 { "a b c" } else { "a" };
+fn draw_group(rng: &mut Rng, name: &str, queues: &str, workers: WorkerSpec) -> GroupSpec {
     let max_drain = format!("{}m", rng.u8(20..=60));
-    let mut group = GroupSpec::fleet(GROUP, STACK, queues).tagged("penstock:max-drain", max_drain);
+    let mut group = GroupSpec::fleet(name, STACK, queues).tagged("penstock:max-drain", max_drain);
+    if name == BACKUP {
+        group = group.tagged("penstock:backs-up", GROUP);
+    }
     if workers.kind != WorkerKind::Reporting || rng.bool() {
         group = group.tagged("penstock:slots", workers.slots);
     }
@@ -160,27 +172,32 @@ impl Work {
     }
 }
 
-/// Ends the faults, and runs until the fleet is at rest. If it never is, says what is wrong.
-fn calm(world: &mut World, max: u32) -> Option<String> {
+/// Ends the faults, and runs until the groups, each with its first maximum, are at rest. If they
+/// never are, says what is wrong.
+fn calm(world: &mut World, groups: &[(&str, u32)]) -> Option<String> {
     world.shared.tell(format_args!("the faults stop"));
     for kind in FaultKind::ALL {
         world.set_odds(kind, 0.0);
     }
-    world.reconfigure(GROUP, |spec| spec.max = max.max(spec.min));
+    for (name, max) in groups {
+        world.reconfigure(name, |spec| spec.max = spec.min.max(*max));
+    }
     for id in Vec::from_iter(world.living.keys().cloned()) {
         world.on_host(&id, |host, _| host.skew.set(0));
     }
     let mut restless_at = world.now();
     while world.now().since(restless_at) < AT_REST_FOR {
-        tidy_up(world);
+        groups.iter().for_each(|(name, _)| tidy_up(world, name));
         world.run_for(Duration::from_secs(30));
-        if let Some(what) = unrest(world) {
+        if let Some(what) = groups.iter().find_map(|(name, _)| unrest(world, name)) {
             restless_at = world.now();
             // A task that is longer than `max-drain` can be cut short at every try.
             if restless_at > START + FAULTS_LAST + SETTLES_WITHIN / 2 {
-                world.reconfigure(GROUP, |spec| {
-                    _ = spec.tags.insert("penstock:max-drain".into(), "1h".into())
-                });
+                for (name, _) in groups {
+                    world.reconfigure(name, |spec| {
+                        _ = spec.tags.insert("penstock:max-drain".into(), "1h".into())
+                    });
+                }
             }
             if restless_at > START + FAULTS_LAST + SETTLES_WITHIN {
                 return Some(what);
@@ -191,9 +208,9 @@ fn calm(world: &mut World, max: u32) -> Option<String> {
 }
 
 /// The owner takes back what penstock must leave alone.
-fn tidy_up(world: &World) {
+fn tidy_up(world: &World, name: &str) {
     let has_agent = |id: &_| world.host(id).is_some_and(|host| host.has_agent());
-    world.group(GROUP, |group| {
+    world.group(name, |group| {
         for machine in group.listed().cloned().collect::<Vec<_>>() {
             let id = &machine.id;
             _ = match machine.state {
@@ -211,11 +228,11 @@ fn tidy_up(world: &World) {
 }
 
 /// What keeps the fleet from being at rest, if anything.
-fn unrest(world: &World) -> Option<String> {
+fn unrest(world: &World, name: &str) -> Option<String> {
     if !world.queues.iter().all(|queue| queue.is_empty()) {
         return Some("a queue still has messages".to_owned());
     }
-    world.group(GROUP, |group| {
+    world.group(name, |group| {
         let unfit = group.listed().find(|machine| {
             let idle = world.takes_work(&machine.id) && world.held(&machine.id) == 0;
             machine.state != State::InService || !idle

@@ -6,7 +6,7 @@ use super::link::Link;
 use super::shared::Shared;
 use super::worker::SECOND;
 use fleet::ports::Timer;
-use fleet::{Agent, Gate, Notice, Sighting, Time};
+use fleet::{Agent, Gate, Notice, ProcessState, Time};
 use futures::future::{AbortHandle, Abortable, poll_fn};
 use std::cell::RefCell;
 use std::io;
@@ -102,15 +102,15 @@ impl fleet::Host for View {
         Ok(())
     }
 
-    fn sight(&self) -> io::Result<Sighting> {
+    fn worker_state(&self) -> io::Result<ProcessState> {
         self.attempt()?;
         let (host, now) = (self.host.borrow(), self.shared.now());
         Ok(match (&host.worker, host.status(now)) {
-            (None, _) => Sighting::Down,
-            (Some(worker), status) if worker.signals > 0 => Sighting::Stopping(status),
-            (Some(_), Some(status)) => Sighting::Reporting(status),
-            (Some(worker), None) if now < worker.began + STARTING_FOR => Sighting::Starting,
-            (Some(_), None) => Sighting::Running,
+            (None, _) => ProcessState::Down,
+            (Some(worker), status) if worker.signals > 0 => ProcessState::Stopping(status),
+            (Some(_), Some(status)) => ProcessState::Reporting(status),
+            (Some(worker), None) if now < worker.began + STARTING_FOR => ProcessState::Starting,
+            (Some(_), None) => ProcessState::Running,
         })
     }
 

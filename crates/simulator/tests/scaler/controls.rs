@@ -181,9 +181,8 @@ fn office_hours_keep_a_minimum_and_their_end_kills_no_task() {
     };
     let mut case = Case::new();
     // From now on it is midnight in UTC, and half past five in that zone.
-    case.run_for(secs(
-        case.now().unix().next_multiple_of(86_400) - case.now().unix(),
-    ));
+    let now = case.now().unix();
+    case.run_for(secs(now.next_multiple_of(86_400) - now));
     let actions = [action("0 6 * * *", 3), action("0 7 * * *", 0)];
     for minute in 0..=90 {
         case.reconfigure(GROUP, |_| {});

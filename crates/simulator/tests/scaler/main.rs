@@ -6,12 +6,13 @@
 mod case;
 mod controls;
 mod damage;
+mod fallback;
 mod growing;
 mod others_change_the_group;
 mod protocol;
 mod real_groups;
 mod running_work;
 mod scaling_group;
+mod seeds;
 mod shrinking;
 mod slow_services;
-mod storms;

@@ -1,5 +1,4 @@
 use crate::case::*;
-use fleet::ports::Desired;
 use fleet::{Change, Reason};
 use simulator::cloud::{Call, GroupSpec, Happening, State};
 use simulator::world::{Disruption, FaultKind, Record, STACK, WorkerKind, WorkerSpec, World};

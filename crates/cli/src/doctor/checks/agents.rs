@@ -12,7 +12,7 @@ use crate::fleets::Fleet;
 const CLOCK_AHEAD_BY: Duration = Duration::from_mins(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Ailment {
+enum Symptom {
     /// It has never reported, and the scaler has given up waiting.
     Absent,
     /// It has not reported yet.
@@ -30,20 +30,23 @@ pub(super) fn check(exam: &Examination) -> Vec<Finding> {
     if !fleet.is_well_tagged() || fleet.stored.is_err() {
         return Vec::from_iter(stranded(fleet));
     }
-    let mut ailing = BTreeMap::<_, Vec<_>>::new();
+    let mut affected = BTreeMap::<_, Vec<_>>::new();
     for instance in fleet
         .group
         .instances
         .iter()
         .filter(|each| each.state == Lifecycle::InService)
     {
-        if let Some(ailment) = ailment(fleet, instance) {
-            ailing.entry(ailment).or_default().push(instance.id.clone());
+        if let Some(symptom) = symptom(fleet, instance) {
+            affected
+                .entry(symptom)
+                .or_default()
+                .push(instance.id.clone());
         }
     }
-    let findings = ailing
+    let findings = affected
         .iter()
-        .map(|(ailment, instances)| finding(*ailment, instances, &exam.stack));
+        .map(|(symptom, instances)| finding(*symptom, instances, &exam.stack));
     (findings.chain(stranded(fleet)).chain(unknown_slots(fleet))).collect()
 }
 
@@ -60,36 +63,41 @@ fn stranded(fleet: &Fleet) -> Option<Finding> {
     })
 }
 
-fn ailment(fleet: &Fleet, instance: &Instance) -> Option<Ailment> {
+fn symptom(fleet: &Fleet, instance: &Instance) -> Option<Symptom> {
     let item = fleet.item(instance);
     let report = item.and_then(|item| item.report);
     if fleet.settings.workers == Workers::Plain {
         return report
             .filter(|report| !report.is_stale(fleet.now))
-            .map(|_| Ailment::Unheeded);
+            .map(|_| Symptom::Unheeded);
     }
     let Some(report) = report else {
         let is_overdue = fleet
             .memory()
             .is_some_and(|memory| memory.journal.figures.failed_launches > 0);
         return Some(if is_overdue {
-            Ailment::Absent
+            Symptom::Absent
         } else {
-            Ailment::Awaited
+            Symptom::Awaited
         });
     };
-    let is_open = item?.standing_order(fleet.now) == OrderKind::Open && !report.spot_notice;
+    // A worker that has just been reopened is down until its agent hears of that.
+    let is_open = item?.standing_order(fleet.now) == OrderKind::Open
+        && item?
+            .order
+            .is_none_or(|order| report.gate == Some(order.id))
+        && !report.spot_notice;
     match report.state {
-        _ if report.is_stale(fleet.now) => Some(Ailment::Silent),
-        _ if report.at.since(fleet.now) > CLOCK_AHEAD_BY => Some(Ailment::ClockAhead),
-        WorkerState::Stuck => Some(Ailment::Stuck),
-        WorkerState::Down if is_open => Some(Ailment::Down),
+        _ if report.is_stale(fleet.now) => Some(Symptom::Silent),
+        _ if report.at.since(fleet.now) > CLOCK_AHEAD_BY => Some(Symptom::ClockAhead),
+        WorkerState::Stuck => Some(Symptom::Stuck),
+        WorkerState::Down if is_open => Some(Symptom::Down),
         _ => None,
     }
 }
 
-fn finding(ailment: Ailment, instances: &[InstanceId], stack: &str) -> Finding {
-    use Severity::{Fault, Warning};
+fn finding(symptom: Symptom, instances: &[InstanceId], stack: &str) -> Finding {
+    use Severity::{Fault, Note, Warning};
     let (has, is) = (
         subject(instances, "has", "have"),
         subject(instances, "is", "are"),
@@ -100,25 +108,25 @@ fn finding(ailment: Ailment, instances: &[InstanceId], stack: &str) -> Finding {
     );
     let read_log = "Read the worker's log on the instance: `journalctl -u penstock-agent`";
     let console = || Remedy::ReadConsole(instances[0].clone());
-    match ailment {
-        Ailment::Absent => Finding::new(
+    match symptom {
+        Symptom::Absent => Finding::new(
             Fault,
             "agent-absent",
             format!("{has} never reported. {unheard}"),
             format!("Check {set_up}"),
         )
         .by(console()),
-        Ailment::Awaited => {
+        Symptom::Awaited => {
             let advice = format!("Unless it is still booting, check {set_up}");
             Finding::new(
-                Warning,
+                Note,
                 "agent-absent",
                 format!("{has} not reported yet. {unheard}"),
                 advice,
             )
             .by(console())
         }
-        Ailment::Silent => {
+        Symptom::Silent => {
             let advice =
                 "Check that the agent is running, can reach DynamoDB and has the right time";
             Finding::new(
@@ -129,19 +137,19 @@ fn finding(ailment: Ailment, instances: &[InstanceId], stack: &str) -> Finding {
             )
             .by(console())
         }
-        Ailment::Stuck => {
+        Symptom::Stuck => {
             let problem = format!(
                 "{has} a worker whose status is stale or unhealthy, so it is not capacity and will be replaced"
             );
             Finding::new(Fault, "worker-stuck", problem, read_log)
         }
-        Ailment::Down => {
+        Symptom::Down => {
             let problem = format!(
                 "{is} open for work, but no worker is running there. If it keeps exiting, tasks wait"
             );
             Finding::new(Warning, "worker-down", problem, read_log)
         }
-        Ailment::ClockAhead => {
+        Symptom::ClockAhead => {
             let problem = format!(
                 "{has} a clock that is ahead of this machine's, so a dead agent would pass for a live one"
             );
@@ -152,7 +160,7 @@ fn finding(ailment: Ailment, instances: &[InstanceId], stack: &str) -> Finding {
                 "Check time synchronisation, there and here",
             )
         }
-        Ailment::Unheeded => {
+        Symptom::Unheeded => {
             let problem = format!(
                 "{has} an agent, but the fleet is tagged plain, so it is released without asking it"
             );

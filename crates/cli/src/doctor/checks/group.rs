@@ -5,6 +5,8 @@ use fleet_aws::Rival;
 
 use super::{Examination, Finding, Remedy, Severity, fault_when_on, subject};
 
+const REBALANCE: &str = "AZRebalance";
+
 /// The most that one call to SetInstanceProtection takes.
 const PROTECTIONS_A_CALL: usize = 50;
 
@@ -20,16 +22,21 @@ pub(super) fn check(exam: &Examination) -> Vec<Finding> {
             .filter_map(|process| suspension(exam, process)),
     );
     findings.extend(
-        [launches(exam), protection(exam), bounds(group)]
-            .into_iter()
-            .flatten(),
+        [
+            launches(exam),
+            protection(exam),
+            bounds(group),
+            rebalancing(exam),
+        ]
+        .into_iter()
+        .flatten(),
     );
     findings
 }
 
 fn rival(mode: Mode, rival: &Rival) -> Option<Finding> {
     let (when_on, problem, advice) = match rival {
-        Rival::Policy(name) => (
+        Rival::Policy { name, .. } => (
             Severity::Fault,
             format!(
                 "the scaling policy {name} also sets capacity, so with penstock on, each undoes the other"
@@ -114,6 +121,18 @@ fn protection(exam: &Examination) -> Option<Finding> {
     Some(batches.fold(finding, |finding, batch| {
         finding.by(Remedy::Unprotect(batch.into()))
     }))
+}
+
+fn rebalancing(exam: &Examination) -> Option<Finding> {
+    let group = &exam.fleet.group;
+    let rebalances = group.zones.len() > 1 && !group.suspended.iter().any(|it| it == REBALANCE);
+    (rebalances && exam.fleet.settings.mode == Mode::On).then(|| {
+        let problem = "when the busy workers happen to share a zone, Auto Scaling evens the zones \
+                       out by replacing one. Its tasks finish, but you pay for an extra launch";
+        let advice = "To spare those launches, suspend the process. New instances still spread out";
+        Finding::new(Severity::Note, "zone-rebalance", problem, advice)
+            .by(Remedy::Suspend(REBALANCE))
+    })
 }
 
 fn bounds(group: &Group) -> Option<Finding> {

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use fleet::{HOOK_NAME, Hook, Instance, Lifecycle, Verdict, Wait};
+use fleet::{HOOK_NAME, Hook, Instance, Lifecycle, Mode, Verdict, Wait};
+use fleet_aws::Rival;
 
-use super::{Examination, Finding, Remedy, Severity, fault_when_on};
+use super::{Examination, Finding, Remedy, Severity};
 use crate::fleets::{roughly, stack_of};
 
 /// The sweep comes each minute, but not on the minute, and one may fail.
@@ -19,15 +20,46 @@ pub(super) fn check(exam: &Examination) -> Vec<Finding> {
             "the group has no termination hook named {HOOK_NAME}, so a zone rebalance, an instance \
              refresh or a lower capacity kills running tasks"
         );
-        let finding = Finding::new(fault_when_on(exam), "hook-missing", problem, "Add the hook");
-        return vec![finding.by(Remedy::PutHook)];
+        let finding = Finding::new(Severity::Fault, "hook-missing", problem, "Add the hook");
+        // Until penstock is on, the present scaler is better off without it.
+        return Vec::from_iter(is_on(exam).then(|| finding.by(Remedy::PutHook)));
     };
     let instances = exam.fleet.group.instances.iter();
     let held = instances.filter_map(|instance| held(exam, instance));
     timeout(hook, exam.fleet.settings.max_drain)
         .into_iter()
+        .chain(paused_policy(exam))
         .chain(held)
         .collect()
+}
+
+fn is_on(exam: &Examination) -> bool {
+    exam.fleet.settings.mode == Mode::On
+}
+
+/// With penstock on, the policy is the fault, and another check names it.
+fn paused_policy(exam: &Examination) -> Option<Finding> {
+    let name = exam
+        .policies
+        .iter()
+        .flatten()
+        .find_map(|rival| match rival {
+            Rival::Policy {
+                name,
+                is_simple: true,
+            } if !is_on(exam) => Some(name),
+            _ => None,
+        })?;
+    let problem = format!(
+        "Auto Scaling pauses the simple scaling policy {name} while the hook holds an instance, so \
+         the group may not grow for as long as {}",
+        roughly(exam.fleet.settings.max_drain)
+    );
+    let advice =
+        "Delete the hook when no instance is terminating, and add it as you turn penstock on";
+    Some(
+        Finding::new(Severity::Fault, "hook-pauses-policy", problem, advice).by(Remedy::DeleteHook),
+    )
 }
 
 fn timeout(hook: Hook, max_drain: Duration) -> Option<Finding> {

@@ -12,7 +12,7 @@ mod tests;
 
 pub(super) use tags::tidied;
 
-use fleet::ports::{CallError, Fault};
+use fleet::ports::{CallError, ErrorKind};
 use fleet::{InstanceId, Mode};
 
 use super::examination::Examination;
@@ -40,8 +40,8 @@ fn unread(exam: &Examination, error: &CallError) -> Finding {
     let fault = |check, then: &str, advice: String| {
         Finding::new(Severity::Fault, check, format!("{error}. {then}"), advice)
     };
-    match (error.fault, error.call.split(':').next()) {
-        (Fault::Missing, Some("sqs")) => {
+    match (error.kind, error.call.split(':').next()) {
+        (ErrorKind::Missing, Some("sqs")) => {
             let advice = "Correct the tag, or create the queue. This lists the queues there are";
             fault(
                 "queue-missing",
@@ -50,7 +50,7 @@ fn unread(exam: &Examination, error: &CallError) -> Finding {
             )
             .by(Remedy::ListQueues)
         }
-        (Fault::Missing, Some("dynamodb")) => {
+        (ErrorKind::Missing, Some("dynamodb")) => {
             let advice =
                 "Set the tag penstock:stack to a stack that is deployed here with its scaler";
             fault(
@@ -60,7 +60,7 @@ fn unread(exam: &Examination, error: &CallError) -> Finding {
             )
             .by(Remedy::DescribeStack(exam.stack.clone()))
         }
-        (Fault::Denied, _) => {
+        (ErrorKind::Denied, _) => {
             let advice = format!("Allow {} to whoever runs `penstock doctor`", error.call);
             fault("unchecked", "What depends on it was not checked", advice)
         }

@@ -86,7 +86,7 @@ fn shared(exam: &Examination, setup: &QueueSetup) -> Option<Finding> {
             Workers::Plain => super::fault_when_on(exam),
             Workers::Agent => Severity::Warning,
         };
-        let advice = "Give each fleet its own queue, or make them one group with mixed instances";
+        let advice = "Give each fleet its own queue, or tag one with penstock:backs-up and the other's name";
         Finding::new(severity, "queue-shared", problem, advice)
     })
 }

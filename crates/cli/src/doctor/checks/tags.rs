@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use fleet::{Group, Mode, STACK_TAG, Settings, SettingsError, Workers};
+use fleet::{BACKS_UP_TAG, Group, Mode, STACK_TAG, Settings, SettingsError, Workers};
 
 use super::{Examination, Finding, Remedy, Severity};
 use crate::fleets::{MODE_TAG, stack_of};
@@ -25,13 +25,21 @@ pub(super) fn check(exam: &Examination) -> Vec<Finding> {
     let adoption = stack_of(&group)
         .is_none()
         .then(|| adoption(&mut group, &exam.stack));
+    let unpaired = exam.fleet.unpaired.as_ref().map(|error| {
+        // It would have had its primary's queues, so their absence is not a second fault.
+        group
+            .tags
+            .entry(EXAMPLES[0].0.into())
+            .or_insert(EXAMPLES[0].1.into());
+        mend(error, &mut group)
+    });
     // The parser stops at the first error, so each is mended on a copy to reach the next.
     let errors = iter::from_fn(|| Some(mend(&Settings::of(&group).err()?, &mut group)));
-    let mut findings = Vec::from_iter(errors);
+    let mut findings = Vec::from_iter(unpaired.into_iter().chain(errors));
     // The tag that opts in comes last, so that it never meets a bad one.
     findings.extend(adoption);
     if exam.fleet.is_well_tagged() {
-        findings.extend(mode(exam.fleet.settings.mode));
+        findings.extend(mode(exam));
         findings.extend((exam.fleet.settings.workers == Workers::Plain).then(plain));
     }
     findings
@@ -93,6 +101,8 @@ fn mend(error: &SettingsError, group: &mut Group) -> Finding {
             fault("bad-tag", "To keep the target, delete the price")
                 .by(Remedy::DeleteTag(price.into()))
         }
+        SettingsError::Backup { .. } => fault("bad-tag", "Mend that, or delete the tag")
+            .by(Remedy::DeleteTag(BACKS_UP_TAG.into())),
         SettingsError::ReuseOnScaleIn => {
             group.reuses_instances = false;
             fault(
@@ -123,20 +133,23 @@ fn is_known(key: &str) -> bool {
     )
 }
 
-fn mode(mode: Mode) -> Option<Finding> {
-    let problem = match mode {
+fn mode(exam: &Examination) -> Option<Finding> {
+    let problem = match exam.fleet.settings.mode {
         Mode::On => return None,
         Mode::DryRun => {
             "this is a dry run: penstock changes no capacity, and `penstock status` shows what it would do"
         }
         Mode::Off => "penstock is off: it drains terminations, and changes no capacity",
     };
-    let finding = Finding::new(
+    let mut finding = Finding::new(
         Severity::Note,
         "not-on",
         problem,
         "When you are ready, turn it on",
     );
+    if exam.hook == Ok(None) {
+        finding = finding.by(Remedy::PutHook);
+    }
     Some(finding.by(Remedy::set_tag(MODE_TAG, "on")))
 }
 

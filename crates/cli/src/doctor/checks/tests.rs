@@ -3,7 +3,7 @@ use std::time::Duration;
 use fleet::{Group, Hook, Lifecycle, Order, OrderKind, Report, Settings, WorkerItem, WorkerState};
 use fleet_aws::{QueueSetup, Rival};
 
-use super::Severity::{Fault as Faulty, Note, Warning};
+use super::Severity::{Fault, Note, Warning};
 use super::*;
 use crate::doctor::examination::Queue;
 use crate::doctor::remedy::Dialect;
@@ -127,7 +127,7 @@ fn a_new_group_is_adopted_in_a_dry_run() {
         hook: Ok(None),
         ..exam(|group, _| group.tags.clear())
     };
-    let findings = finds(&new, &[(Faulty, "not-adopted")]);
+    let findings = finds(&new, &[(Fault, "not-adopted")]);
     let Remedy::SetTags(tags) = &findings[0].remedies[0] else {
         panic!("{findings:?}")
     };
@@ -145,8 +145,8 @@ fn a_sealed_worker_is_a_fault_only_if_nothing_will_release_it() {
     };
     finds(&sealed(|_| {}), &[]);
     let in_standby = sealed(|group| group.instances[0].state = Lifecycle::Aside);
-    finds(&in_standby, &[(Faulty, "worker-sealed")]);
-    let expected = [(Faulty, "not-adopted"), (Faulty, "worker-sealed")];
+    finds(&in_standby, &[(Fault, "worker-sealed")]);
+    let expected = [(Fault, "not-adopted"), (Fault, "worker-sealed")];
     let findings = finds(&sealed(|group| group.tags.clear()), &expected);
     assert_eq!(findings[1].remedies, [Remedy::Replace("i-1".into())]);
 }
@@ -160,7 +160,7 @@ fn every_bad_tag_is_found_in_one_run() {
     ]);
     bad.fleet.group.reuses_instances = true;
     bad.fleet.group.capacity_type = Some("vcpu".into());
-    let (unsupported, bad_tag) = ((Faulty, "unsupported"), (Faulty, "bad-tag"));
+    let (unsupported, bad_tag) = ((Fault, "unsupported"), (Fault, "bad-tag"));
     let findings = finds(&bad, &[unsupported, unsupported, bad_tag, bad_tag, bad_tag]);
     assert_eq!(
         findings[2].remedies[0],
@@ -181,9 +181,9 @@ fn a_bad_tag_hides_no_other_fault() {
     };
     finds(
         &unhooked("on"),
-        &[(Faulty, "bad-tag"), (Faulty, "hook-missing")],
+        &[(Fault, "bad-tag"), (Fault, "hook-missing")],
     );
-    finds(&unhooked("dry-run"), &[(Faulty, "bad-tag")]);
+    finds(&unhooked("dry-run"), &[(Fault, "bad-tag")]);
 }
 
 #[test]
@@ -192,9 +192,9 @@ fn the_hook_must_outlast_both_the_sweep_and_max_drain() {
         hook,
         ..tagged(&[("penstock:max-drain", max_drain)])
     };
-    finds(&with(Ok(None), "1h"), &[(Faulty, "hook-missing")]);
-    finds(&with(hook(60), "1h"), &[(Faulty, "hook-timeout")]);
-    finds(&with(hook(431), "12h"), &[(Faulty, "hook-timeout")]);
+    finds(&with(Ok(None), "1h"), &[(Fault, "hook-missing")]);
+    finds(&with(hook(60), "1h"), &[(Fault, "hook-timeout")]);
+    finds(&with(hook(431), "12h"), &[(Fault, "hook-timeout")]);
     finds(&with(hook(432), "12h"), &[]);
     finds(
         &with(
@@ -222,14 +222,14 @@ fn a_held_instance_is_flagged_only_if_nothing_will_free_it_soon() {
 #[test]
 fn a_queue_counts_once_for_one_fleet_in_this_region() {
     let twice = tagged(&[("penstock:queues", &format!("jobs mail {URL}"))]);
-    let findings = finds(&twice, &[(Faulty, "queue-twice")]);
+    let findings = finds(&twice, &[(Fault, "queue-twice")]);
     assert_eq!(
         findings[0].remedies,
         [Remedy::set_tag("penstock:queues", "jobs mail")]
     );
     finds(
         &tagged(&[("penstock:queues", &URL.replace("us-east", "eu-west"))]),
-        &[(Faulty, "queue-region")],
+        &[(Fault, "queue-region")],
     );
     finds(
         &tagged(&[("penstock:queues", "jobs.fifo")]),
@@ -272,7 +272,7 @@ fn another_scaler_is_a_fault_only_once_penstock_is_on() {
             policies: policies(),
             ..healthy()
         },
-        &[(Faulty, "rival-scaler")],
+        &[(Fault, "rival-scaler")],
     );
     let dry_run = Examination {
         policies: policies(),
@@ -299,7 +299,7 @@ fn a_dry_run_leaves_a_simple_policy_unhindered() {
     let (not_on, rival) = ((Note, "not-on"), (Note, "rival-scaler"));
     let found = finds(
         &beside_policy(hook(3600)),
-        &[not_on, (Faulty, "hook-pauses-policy"), rival],
+        &[not_on, (Fault, "hook-pauses-policy"), rival],
     );
     assert_eq!(found[1].remedies, [Remedy::DeleteHook]);
     let found = finds(&beside_policy(Ok(None)), &[not_on, rival]);
@@ -327,7 +327,7 @@ fn a_backup_of_nothing_is_one_fault() {
     });
     backup.fleet.unpaired = fleet::Partner::of(&backup.fleet.group, &[]).err();
     assert!(
-        finds(&backup, &[(Faulty, "bad-tag")])[0]
+        finds(&backup, &[(Fault, "bad-tag")])[0]
             .problem
             .contains("sopt")
     );
@@ -337,11 +337,11 @@ fn a_backup_of_nothing_is_one_fault() {
 fn a_group_that_cannot_grow_or_shrink_is_told_why() {
     finds(
         &exam(|group, _| group.suspended = vec!["AZRebalance".into(), "Launch".into()]),
-        &[(Faulty, "suspended")],
+        &[(Fault, "suspended")],
     );
     finds(
         &exam(|group, _| group.protects_new_instances = true),
-        &[(Faulty, "protected")],
+        &[(Fault, "protected")],
     );
     finds(
         &exam(|group, _| group.instances[0].protected = true),
@@ -355,7 +355,7 @@ fn a_group_that_cannot_grow_or_shrink_is_told_why() {
         launch_failure: Ok(Some("no capacity".into())),
         ..exam(|group, _| group.desired = desired)
     };
-    finds(&failing(2), &[(Faulty, "launch-failed")]);
+    finds(&failing(2), &[(Fault, "launch-failed")]);
     finds(&failing(1), &[(Warning, "launch-failed")]);
 }
 
@@ -366,11 +366,11 @@ fn the_scaler_is_heard_through_its_journal() {
     };
     finds(
         &exam(|_, stored| stored.memory = None),
-        &[(Faulty, "scaler-silent")],
+        &[(Fault, "scaler-silent")],
     );
     finds(
         &journal(|journal| journal.looked_at = NOW - Duration::from_mins(4)),
-        &[(Faulty, "scaler-silent")],
+        &[(Fault, "scaler-silent")],
     );
     let warned = journal(|journal| {
         let denied = "etl: the permission autoscaling:SetDesiredCapacity is missing";
@@ -382,7 +382,7 @@ fn the_scaler_is_heard_through_its_journal() {
     });
     finds(
         &warned,
-        &[(Faulty, "scaler-warns"), (Warning, "scaler-warns")],
+        &[(Fault, "scaler-warns"), (Warning, "scaler-warns")],
     );
 }
 
@@ -411,7 +411,7 @@ fn a_blocked_queue_and_a_target_out_of_reach_have_their_own_advice() {
 }
 
 #[test]
-fn each_ailing_agent_or_worker_is_named() {
+fn each_unhealthy_agent_or_worker_is_named() {
     let absent = |failed_launches| {
         exam(|_, stored| {
             stored.items.clear();
@@ -427,10 +427,10 @@ fn each_ailing_agent_or_worker_is_named() {
     let hour = Duration::from_hours(1);
     for (exam, expected) in [
         (absent(0), (Note, "agent-absent")),
-        (absent(1), (Faulty, "agent-absent")),
+        (absent(1), (Fault, "agent-absent")),
         (
             reporting(|report| report.at = NOW - hour),
-            (Faulty, "agent-silent"),
+            (Fault, "agent-silent"),
         ),
         (
             reporting(|report| report.at = NOW + hour),
@@ -438,7 +438,7 @@ fn each_ailing_agent_or_worker_is_named() {
         ),
         (
             reporting(|report| report.state = WorkerState::Stuck),
-            (Faulty, "worker-stuck"),
+            (Fault, "worker-stuck"),
         ),
         (
             reporting(|report| report.state = WorkerState::Down),
@@ -450,7 +450,7 @@ fn each_ailing_agent_or_worker_is_named() {
 }
 
 #[test]
-fn a_worker_that_was_told_to_stop_or_has_just_been_reopened_is_not_ailing() {
+fn a_worker_that_was_told_to_stop_or_has_just_been_reopened_is_healthy() {
     for kind in [OrderKind::Pause, OrderKind::Open] {
         let not_restarted = exam(|_, stored| {
             item(stored).order = Some(Order::new(kind, "a".parse().unwrap(), NOW));
@@ -475,21 +475,24 @@ fn a_plain_fleet_is_told_its_limits() {
 
 #[test]
 fn a_read_that_fails_is_a_fault_and_causes_no_false_finding() {
-    let failed = |call, fault| CallError {
+    let failed = |call, kind| CallError {
         call,
-        fault,
+        kind,
         message: "no".into(),
     };
     let mut exam = healthy();
-    exam.fleet.stored = Err(failed("dynamodb:Query", Fault::Missing));
-    exam.hook = Err(failed("autoscaling:DescribeLifecycleHooks", Fault::Denied));
-    exam.queues[0].setup = Err(failed("sqs:GetQueueUrl", Fault::Missing));
+    exam.fleet.stored = Err(failed("dynamodb:Query", ErrorKind::Missing));
+    exam.hook = Err(failed(
+        "autoscaling:DescribeLifecycleHooks",
+        ErrorKind::Denied,
+    ));
+    exam.queues[0].setup = Err(failed("sqs:GetQueueUrl", ErrorKind::Missing));
     let findings = finds(
         &exam,
         &[
-            (Faulty, "stack-missing"),
-            (Faulty, "unchecked"),
-            (Faulty, "queue-missing"),
+            (Fault, "stack-missing"),
+            (Fault, "unchecked"),
+            (Fault, "queue-missing"),
         ],
     );
     assert!(

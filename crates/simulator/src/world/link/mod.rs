@@ -5,7 +5,7 @@ mod ports;
 use super::dice::FaultKind;
 use super::shared::Shared;
 use crate::cloud::Call;
-use fleet::ports::{CallError, Clock, Fault, Timer};
+use fleet::ports::{CallError, Clock, ErrorKind, Timer};
 use fleet::{Group, Order, Time};
 use futures::future::{AbortHandle, pending};
 use std::cell::Cell;
@@ -179,9 +179,9 @@ pub(super) fn skewed(time: Time, ahead_s: i64) -> Time {
 }
 
 fn error(call: Call, kind: FaultKind) -> CallError {
-    let fault = match kind {
-        FaultKind::Throttled => Fault::Throttled,
-        _ => Fault::Other,
+    let error = match kind {
+        FaultKind::Throttled => ErrorKind::Throttled,
+        _ => ErrorKind::Other,
     };
-    call.failed(fault, kind.text())
+    call.failed(error, kind.text())
 }
