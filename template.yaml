@@ -7,7 +7,7 @@ Metadata:
   AWS::CloudFormation::Interface:
     ParameterGroups:
       - Label: {default: Stack}
-        Parameters: [Parts, Architecture, LogRetentionDays, AlarmTopic]
+        Parameters: [Parts, Architecture, LogRetentionDays, AlarmTopic, PermissionsBoundary]
       - Label: {default: Scaler}
         Parameters: [ScalerMemory, StalledAlarmSeconds]
       - Label: {default: Stage}
@@ -55,7 +55,7 @@ Parameters:
     Default: both
     AllowedValues: [both, scaler, stage]
   Architecture:
-    Description: The functions' processor. Give `sam build` the same value. arm64 has not been run.
+    Description: The functions' processor. Give `sam build` the same value.
     Type: String
     Default: x86_64
     AllowedValues: [x86_64, arm64]
@@ -70,6 +70,12 @@ Parameters:
     Default: ""
     AllowedPattern: ^(arn:[a-z-]+:sns:[a-z0-9-]+:\d{12}:[\w-]+)?$
     ConstraintDescription: must be empty or the ARN of a standard SNS topic
+  PermissionsBoundary:
+    Description: The ARN of an IAM policy to set as the permissions boundary of every role. Empty sets none.
+    Type: String
+    Default: ""
+    AllowedPattern: ^(arn:[a-z-]+:iam::(\d{12}|aws):policy/\S+)?$
+    ConstraintDescription: must be empty or the ARN of an IAM policy
 
   ScalerMemory:
     Description: Memory in MB for the scaler and the hook, which also sets their share of a CPU.
@@ -177,6 +183,9 @@ Parameters:
     Description: Columns and types for every file, as `penstock schema` prints them. Empty infers them from each file.
     Type: String
     Default: ""
+    # SAM cuts `Name=value` at a space. This and the patterns below refuse what that leaves.
+    AllowedPattern: ^([\s\S]*(:\s*[A-Za-z\[{]([^:",(]|\([^)]*\))*|\.\.\.\s*))?$
+    ConstraintDescription: must be empty or end with a column's type. If SAM cut it at a space, give it in a table in samconfig.toml
   ParquetCompression:
     Description: The output's compression. Empty is zstd at level 3.
     Type: String
@@ -233,6 +242,8 @@ Parameters:
     Description: Fields that mean null, such as NA,NULL. An empty field always does.
     Type: String
     Default: ""
+    AllowedPattern: ^(.*[^,])?$
+    ConstraintDescription: must not end with a comma. If SAM cut it at a space, give it in a table in samconfig.toml
   ParquetDecimalMark:
     Description: The decimal mark. Empty is point, or comma where a file with semicolons proves it.
     Type: String
@@ -263,8 +274,8 @@ Parameters:
     Description: Fail a file that holds more text than this once decompressed. Empty is 64GiB.
     Type: String
     Default: ""
-    AllowedPattern: ^([0-9.]+ ?[A-Za-z]{0,3})?$
-    ConstraintDescription: must be empty or a size, such as 500MB or 2GiB
+    AllowedPattern: ^([0-9.]+ ?[A-Za-z]{1,3}|[0-9]{5,})?$
+    ConstraintDescription: must be empty or a size with its unit, such as 500MB or 2GiB
 
 Rules:
   OutputIsNotInput:
@@ -302,10 +313,12 @@ Conditions:
   HasScaler: !Not [!Equals [!Ref Parts, stage]]
   HasStage: !Not [!Equals [!Ref Parts, scaler]]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopic, ""]]
+  HasPermissionsBoundary: !Not [!Equals [!Ref PermissionsBoundary, ""]]
   HasInputPrefix: !Not [!Equals [!Ref InputPrefix, ""]]
   HasTables: !And [!Condition HasStage, !Not [!Equals [!Ref TableDepth, ""]]]
   # A table would hold a file's rows twice if a backfill called it by another name.
   IsRelativeToInputPrefix: !Or [!Condition HasTables, !Equals [!Ref RelativeToInputPrefix, "true"]]
+  HasRejects: !Not [!Equals [!Ref ParquetMaxBadRows, ""]]
   HasBucketKey: !Not [!Equals [!Ref BucketKey, ""]]
   MakesInputBucket: !And [!Condition HasStage, !Equals [!Ref ExistingInputBucket, ""]]
   WatchesExistingBucket: !And [!Condition HasStage, !Not [!Equals [!Ref ExistingInputBucket, ""]]]
@@ -377,6 +390,7 @@ Resources:
     Type: AWS::IAM::Role
     Condition: HasScaler
     Properties:
+      PermissionsBoundary: !If [HasPermissionsBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -466,6 +480,7 @@ Resources:
     Type: AWS::IAM::Role
     Condition: HasScaler
     Properties:
+      PermissionsBoundary: !If [HasPermissionsBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -753,6 +768,7 @@ Resources:
       # The linter tries ExistingInputBucket's empty default on the branch that rules it out.
       cfn-lint: {config: {ignore_checks: [W1031]}}
     Properties:
+      PermissionsBoundary: !If [HasPermissionsBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -785,6 +801,15 @@ Resources:
                 Resource: !Sub
                   - arn:${AWS::Partition}:s3:::${Bucket}/${OutputPrefix}*.parquet
                   - Bucket: !If [MakesOutputBucket, !Ref OutputBucket, !Ref ExistingOutputBucket]
+              - !If
+                - HasRejects
+                - Sid: KeepRejects # They lie beside the destination, so outside OutputPrefix.
+                  Effect: Allow
+                  Action: [s3:AbortMultipartUpload, s3:DeleteObject, s3:PutObject]
+                  Resource: !Sub
+                    - arn:${AWS::Partition}:s3:::${Bucket}/*_rejects/*.rejects.jsonl
+                    - Bucket: !If [MakesOutputBucket, !Ref OutputBucket, !Ref ExistingOutputBucket]
+                - !Ref AWS::NoValue
               - !If
                 - HasTables
                 - Sid: ReadTables # A conditional write needs this too.

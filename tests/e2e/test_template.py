@@ -40,6 +40,23 @@ def test_each_parquet_flag_is_a_parameter_that_reaches_the_stage():
     }
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("ParquetSchema", 'id: int64, "unit price": decimal(12,2)'),
+        ("ParquetSchema", "id:int64, place: {x: float64}, tags: [text]"),
+        ("ParquetSchema", "zip:text, ..."),
+        ("ParquetSchema", 'id:int64,"unit price":decimal(12, 2)'),
+        ("ParquetNullValues", "NA, NULL"),
+        ("ParquetMaxExpandedSize", "2 GiB"),
+    ],
+)
+def test_a_value_that_sam_cuts_at_a_space_is_refused(name, value):
+    pattern = TEMPLATE["Parameters"][name]["AllowedPattern"]
+    assert re.fullmatch(pattern, value)
+    assert not re.fullmatch(pattern, value.split(" ")[0])
+
+
 @pytest.mark.parametrize("section", ["Parameters", "Outputs"])
 def test_the_settings_page_lists_them_all(section):
     assert [name for name in TEMPLATE[section] if f"`{name}`" not in page("settings.md")] == []
