@@ -210,6 +210,14 @@ def test_a_missing_destination_bucket_stops_the_run_before_it_starts(moto, tmp_p
     assert "cannot use s3://no-such-bucket/out/: NoSuchBucket" in result.stderr
 
 
+def test_a_refusal_that_breaks_off_is_asked_for_again(moto, bucket, tmp_path):
+    (tmp_path / "a").touch()
+    faults = iter(["cut"])
+    with proxy(moto, lambda _: next(faults, None)) as between:
+        result = run(between.url, "exec", "--from", tmp_path, "--to", bucket.url, "--", "cat")
+    assert (result.returncode, between.faults) == (0, {"cut": 1}), result.stderr
+
+
 def test_a_failed_upload_leaves_no_object_and_no_parts(moto, bucket, tmp_path):
     (tmp_path / "large").write_bytes(bytes(20 << 20))
     puts = itertools.count()

@@ -77,7 +77,14 @@ impl HttpService for Transport {
         if matches!(response.status().as_u16(), 429 | 503) {
             CALLER.try_with(Context::throttled).ok();
         }
-        Ok(response)
+        if !response.status().is_client_error() {
+            return Ok(response);
+        }
+        // Read here, a refusal that breaks off is retried like any other broken call.
+        let (head, body) = response.into_parts();
+        let broke_off = |why| HttpError::new(HttpErrorKind::Interrupted, why);
+        let body = body.bytes().await.map_err(broke_off)?;
+        Ok(HttpResponse::from_parts(head, body.into()))
     }
 }
 
