@@ -4,10 +4,15 @@
 use std::io::Read;
 use std::sync::Arc;
 
+use aws_config::{Region, SdkConfig};
+use aws_credential_types::Credentials;
+use aws_credential_types::provider::SharedCredentialsProvider;
 use object_store::memory::InMemory;
 use penstock_lcs::{Blob, Context, Failure, FailureKind, Item, Location, Message, Object, Storage};
 use serde_json::json;
 use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpListener;
 
 fn storage() -> Storage {
     Storage::default().with_bucket("in", Arc::new(InMemory::new()))
@@ -153,5 +158,34 @@ async fn an_event_bridge_key_is_taken_as_written_unless_only_the_decoded_one_exi
             .as_ref()
             .map(|blob| blob.origin().unwrap().object().name());
         assert_eq!(name, found);
+    }
+}
+
+#[tokio::test]
+async fn your_own_configuration_gives_the_endpoint_the_region_and_the_key() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let key = Credentials::new("my-key", "secret", None, None, "test");
+    let config = SdkConfig::builder()
+        .endpoint_url(format!("http://{}", listener.local_addr().unwrap()))
+        .region(Region::new("eu-west-3"))
+        .credentials_provider(SharedCredentialsProvider::new(key))
+        .build();
+    let server = tokio::spawn(async move {
+        let mut client = BufReader::new(listener.accept().await.unwrap().0);
+        let mut request = String::new();
+        while client.read_line(&mut request).await.unwrap() > "\r\n".len() {}
+        let reply = b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n";
+        client.write_all(reply).await.unwrap();
+        request
+    });
+
+    let (storage, object) = (
+        Storage::from_config(&config).unwrap(),
+        Object::s3("in", "a"),
+    );
+    assert!(!storage.exists(&object, &Context::default()).await.unwrap());
+    let request = server.await.unwrap();
+    for part in ["HEAD /in/a ", "Credential=my-key/", "/eu-west-3/s3/"] {
+        assert!(request.contains(part), "{request}");
     }
 }
