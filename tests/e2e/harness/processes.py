@@ -13,6 +13,17 @@ from typing import Self, TypeVar
 ROOT = Path(__file__).resolve().parents[3]
 BINARIES = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "debug"
 NOWHERE = "http://127.0.0.1:9"
+MOTO = """
+import sys, time, moto.server
+from moto.sqs.models import Queue
+
+# moto takes no locks, so a thread switch in mid-request could give one message to two workers.
+sys.setswitchinterval(10)
+# A long poll spins while a FIFO group is held, which would then stall every other request.
+wait = Queue.wait_for_messages
+Queue.wait_for_messages = lambda queue, seconds: (time.sleep(0.02), wait(queue, seconds))
+moto.server.main()
+"""
 
 T = TypeVar("T")
 Command = Sequence[str | Path]
@@ -140,7 +151,5 @@ def server(command: Command, log: Path) -> Iterator[str]:
 
 
 def moto_server(folder: Path) -> contextlib.AbstractContextManager[str]:
-    # moto takes no locks, so a thread switch in mid-request could give one message to two workers.
-    launch = "import sys, moto.server; sys.setswitchinterval(10); moto.server.main()"
-    command = [str(ROOT / ".tools/moto/bin/python"), "-c", launch, "-H", "127.0.0.1", "-p", "0"]
+    command = [str(ROOT / ".tools/moto/bin/python"), "-c", MOTO, "-H", "127.0.0.1", "-p", "0"]
     return server(command, folder / "moto.log")
