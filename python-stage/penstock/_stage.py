@@ -103,6 +103,8 @@ class Stage:
             self._output_name = _find(module, "output_name", "message", is_async=False)
 
         first = None if self.loads else compute.first
+        if first and first.name == "name":
+            raise StageError("compute gets the name beside the data: write `compute(data, name)`")
         annotation = first and first.annotation
         self._wants_text = annotation in (str, "str")
         is_path = annotation in (Path, "Path", "pathlib.Path")
@@ -125,7 +127,7 @@ class Stage:
         elif self.loads:
             value = pickle.loads(loaded)
         elif self._wants_text:
-            value = loaded.decode("utf-8-sig")
+            value = _text(loaded)
 
         result = self._compute(name, value)
         if result is None:
@@ -144,6 +146,16 @@ class Stage:
     async def save(self, name: str, body: str, computed: bytes) -> None:
         assert self._save, "only a stage that has a save is asked for one"
         await self._save(name, _parse(body), pickle.loads(computed))
+
+
+def _text(data: bytes) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise StageError(
+            f"compute takes a str, and this is not UTF-8 (at byte {error.start}):"
+            " exclude the object, or take bytes and decode them yourself"
+        ) from None
 
 
 def _parse(body: str) -> Any:

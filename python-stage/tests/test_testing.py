@@ -48,6 +48,10 @@ def test_exceptions_pass_through_and_broken_rules_are_named():
         call(stage("def compute(data): 1 / 0"), b"")
     with pytest.raises(StageError, match="returned int"):
         call(stage("def compute(data): return 1"), b"")
+    with pytest.raises(StageError, match=r"not UTF-8 \(at byte 1\)"):
+        call(stage("def compute(text: str): pass"), b"a\xff")
+    with pytest.raises(StageError, match=r"write `compute\(data, name\)`"):
+        call(stage("def compute(name): pass"), b"")
     with pytest.raises(StageError, match="picklable"):
         call(stage("async def load(m): return lambda: 1\ndef compute(data): pass"), message={})
     with pytest.raises(TypeError, match="pass the object's data"):
