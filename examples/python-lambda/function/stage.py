@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 PARSER = MarkdownIt("commonmark", {"html": False}).enable("table")
 
 
-def compute(text: str, name: str) -> str | None:
+def compute(data: bytes, name: str) -> str | None:
     if not name.endswith(".md"):
         return None
-    return str(PARSER.render(text))
+    return str(PARSER.render(data.decode("utf-8-sig")))
