@@ -45,7 +45,15 @@ impl Transform for ToParquet {
         }
         if !parquet::accepts(name, &self.settings) {
             return Err(Failure::skip_with_warning(
-                "not named as CSV, TSV or JSON; set format to convert it, or exclude it",
+                match parquet::unreadable_packing(name) {
+                    Some(packing) => format!(
+                        "compressed with {packing}, but only gzip and zstd are read; unpack it, or exclude it"
+                    ),
+                    None => {
+                        "not named as CSV, TSV or JSON; set format to convert it, or exclude it"
+                            .to_owned()
+                    }
+                },
             ));
         }
         Ok(format!("{name}{EXTENSION}"))

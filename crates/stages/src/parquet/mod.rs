@@ -40,6 +40,7 @@ use error::Problem;
 pub use error::{Error, Fault};
 use infer::Plan;
 use input::Source;
+pub(crate) use input::unreadable_packing;
 pub use output::rewrite::Footer;
 pub(crate) use output::rewrite::{Rewritten, rewrite, without_rows};
 use output::{Batch, Writer};

@@ -17,6 +17,7 @@ async fn tables_are_converted_and_other_files_are_listed() {
     let scratch = Scratch::with(&[
         ("in/a/b.csv", TABLE),
         ("in/c.csv", TABLE),
+        ("in/d.csv.bz2", ""),
         ("in/photo.png", ""),
     ]);
     symlink("nowhere", scratch.path("in/broken.csv")).unwrap();
@@ -29,6 +30,7 @@ async fn tables_are_converted_and_other_files_are_listed() {
     assert_eq!(
         unsaved[1..],
         [
+            "skipped d.csv.bz2: compressed with bzip2, but only gzip and zstd are read; unpack it, or exclude it",
             "skipped photo.png: not named as CSV, TSV or JSON; set format to convert it, or exclude it"
         ]
     );

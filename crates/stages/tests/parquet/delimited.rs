@@ -14,6 +14,7 @@ fn every_way_of_saving_a_table_gives_the_same_result() {
         "id|name|price\n1|Al|1.5\r\n2|Bo|2.25\n\n\n",
         "\u{feff}\"id\",\"name\",\"price\"\n\"1\",\"Al\",\"1.5\"\n\"2\",\"Bo\",\"2.25\"\n",
         "id, name, price\n1, \"Al\", 1.5\n2, Bo, 2.25\n",
+        "id, name, price\n1,\"Al\", 1.5\n2, Bo, 2.25\n",
         "id ,name ,price \n1,Al,1.5\n2,Bo,2.25\n",
         "\n\nid,name,price\n\n1,Al,1.5\n  \n,,\n2,Bo,2.25\n,,\n",
         "id,name,price\r\r\n1,Al,1.5\r\r\n2,Bo,2.25\r\r\n",

@@ -98,6 +98,16 @@ fn one_column_that_another_delimiter_would_split_is_noted() {
         .with("header", "none")
         .read()
         .notes_that(&["one column", "'^'"]);
+    tsv("Report\nof May\nid,n\n1,2\n3,4\n")
+        .read()
+        .notes_that(&["one column", "','"]);
+}
+
+#[test]
+fn a_comment_that_names_the_only_column_is_noted() {
+    for text in ["#Version: 1.0\nname\nAnn\n", "```csv\nname\nAnn\n```\n"] {
+        csv(text).read().notes_that(&["line 1", "set comment"]);
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@ use super::header::DUMP_NULL;
 use super::records::{Dialect, Field, Record, Records};
 use crate::parquet::error::{Fault, Problem};
 use crate::parquet::input::Window;
-use crate::parquet::settings::Settings;
+use crate::parquet::settings::{Header, Settings};
 use crate::parquet::value;
 
 const ROWS: usize = 50;
@@ -91,7 +91,10 @@ impl<'a> Sample<'a> {
         if first_is_spaced
             && dialect.dump.is_none()
             && split_rows.nth(1).is_none_or(|row| {
-                row.fields[1].text.starts_with(' ') || row.fields[1].text.is_empty()
+                // Some writers put no space before a quote.
+                let unquoted = row.fields[1..].iter().find(|field| !field.is_quoted);
+                let field = unquoted.unwrap_or(&row.fields[1]);
+                field.text.starts_with(' ') || field.text.is_empty()
             })
         {
             let mut spaced = dialect;
@@ -153,13 +156,22 @@ impl<'a> Sample<'a> {
             let width = other.width();
             let is_even = other.rows_of_width(width) == other.rows.len();
             // Only the usual delimiters are suspected where a title or a bad row breaks the rule.
+            let below_titles = other.rows.iter().skip_while(|row| row.fields.len() == 1);
             let is_mostly_even = USUAL_DELIMITERS.contains(mark)
-                && other.rows_of_width(width) * 4 >= other.rows.len() * 3;
+                && other.rows_of_width(width) * 4 >= below_titles.count() * 3;
             width > 1 && other.rows.len() > 1 && (is_even || is_mostly_even)
         };
-        let mark = char::from(*b",;\t|:^~ \x01".iter().find(splits_evenly)?);
-        Some(format!(
-            "the file is read as one column, though its rows have {mark:?}; if that separates fields, set delimiter"
+        if let Some(mark) = b",;\t|:^~ \x01".iter().find(splits_evenly) {
+            return Some(format!(
+                "the file is read as one column, though its rows have {:?}; if that separates fields, set delimiter",
+                char::from(*mark)
+            ));
+        }
+        // With one column, no row's width shows that a comment or a code fence is not the header.
+        let first = &self.rows[0];
+        (matches!(settings.header, Header::Auto) && first.fields[0].text.starts_with(['#', '`'])).then(|| format!(
+            "the file is read as one column, named by line {}; if that is a comment, set comment, or else set header",
+            first.line
         ))
     }
 

@@ -8,6 +8,7 @@ use std::io::{Read, Seek};
 
 pub(super) use decode::NOT_TEXT;
 pub(super) use name::format_of;
+pub(crate) use name::unreadable_packing;
 pub(super) use search::{find_any, find_in_string};
 
 use super::error::{Error, Problem};

@@ -18,3 +18,19 @@ pub(in crate::parquet) fn format_of(name: &str, settings: &Settings) -> Option<F
         }
     })
 }
+
+/// What the name says that the file is packed with, if that is nothing that can be read.
+pub(crate) fn unreadable_packing(name: &str) -> Option<&'static str> {
+    Some(
+        match name.rsplit_once('.')?.1.to_ascii_lowercase().as_str() {
+            "zip" => "zip",
+            "bz2" => "bzip2",
+            "xz" => "xz",
+            "lz4" => "LZ4",
+            "lzo" => "LZO",
+            "snappy" => "Snappy",
+            "7z" => "7z",
+            _ => return None,
+        },
+    )
+}
