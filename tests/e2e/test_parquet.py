@@ -239,7 +239,7 @@ def test_a_file_with_no_rows_can_be_queried(folders, name, content):
 def test_schema_says_why_it_cannot_answer(folders):
     for arguments, status, words in [
         ([folders.source / "absent.csv"], 1, "cannot read"),
-        ([folders.source], 1, "has any columns"),
+        ([folders.source, "--include", "none"], 1, "has any columns"),
         (["/dev/null"], 1, "not a regular file"),
         ([folders.add("a.txt", "v\n1\n")], 1, "set format"),
         ([folders.add("a.csv", "a,b\n1,2\n3\n")], 1, 'line 3, column "b"'),

@@ -160,20 +160,24 @@ def test_a_month_goes_through_concurrent_workers_shuffled_and_with_repeats(moto,
 
 
 def test_duckdb_refuses_an_unfinished_table_rather_than_round_it(tmp_path):
-    files = {f"{number:03}.csv": "price\n2\n" for number in range(200)} | {"z.csv": "price\n2.4\n"}
-    table = tmp_path / "table"
-    places = ["--from", write(tmp_path / "in", files), "--to", table]
-    run = [PENSTOCK, "run", "parquet", *places, "--table", "--skip-existing"]
-    with running(
-        [*run, "--cpu-target", "1", "--cpu-window", "1s"], tmp_path / "log", environment(NOWHERE)
-    ):
-        eventually("an output", lambda: list(table.glob("*.parquet")))
+    source, table = write(tmp_path / "in", {"1.csv": "price\n2\n"}), tmp_path / "table"
+    run = ["run", "parquet", "--from", source, "--to", table, "--table", "--skip-existing"]
+    penstock(*run)
+    write(source, {"2.csv": "price\n2.4\n"})
+    penstock(*run, status=1)
+
+    # A damaged page stops the widening half way.
+    first = table / "1.csv.parquet"
+    whole = first.read_bytes()
+    first.write_bytes(whole[:4] + bytes(16) + whole[20:])
+    assert "is not ready" in penstock("table", "widen", table, status=1).stdout
+    first.write_bytes(whole)
     with pytest.raises(duckdb.Error, match="unfinished_table"):
         engines.duckdb(str(table))
-    assert "being made" in penstock("table", "status", table, status=1).stdout
+    assert "being widened" in penstock("table", "status", table, status=1).stdout
 
-    penstock(*run[1:])
-    assert column(table, "price") == [2] * 200 + [2.4]
+    penstock("table", "widen", table)
+    assert column(table, "price") == [2, 2.4]
 
 
 def test_the_function_serves_a_table_for_each_prefix_and_counts_held_files(moto, tmp_path):
