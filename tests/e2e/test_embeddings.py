@@ -2,6 +2,7 @@
 
 import json
 import os
+from itertools import combinations
 from pydoc_data.topics import topics
 
 import pytest
@@ -9,16 +10,21 @@ from harness.processes import BINARIES, ROOT
 from harness.stack import Stack
 
 PYTHON = os.environ.get("EMBEDDINGS_PYTHON")
+# The example in Sentence Transformers' README, which gives their similarities under this model.
+SENTENCES = {
+    "lovely": "The weather is lovely today.",
+    "sunny": "It's so sunny outside!",
+    "stadium": "He drove to the stadium.",
+}
 QUESTIONS = {
-    "How do I catch an error, and clean up afterwards?": {"try", "exceptions"},
-    "stepping through a program with breakpoints": {"debugger"},
-    "moving the bits of an integer to the left": {"shifting"},
+    "debugger?": "stepping through a program with breakpoints",
+    "shifting?": "moving the bits of an integer to the left",
 }
 
 
 @pytest.mark.skipif(not PYTHON, reason="it downloads a model: see examples/embeddings/README.md")
 def test_a_fleet_embeds_python_s_help_pages_and_returns_to_zero(tmp_path):
-    texts = topics | {f"question-{n}": text for n, text in enumerate(QUESTIONS)}
+    texts = topics | SENTENCES | QUESTIONS
     with Stack.running(tmp_path) as stack:
         s3 = stack.cloud.client("s3")
         s3.create_bucket(Bucket="library")
@@ -54,7 +60,9 @@ def test_a_fleet_embeds_python_s_help_pages_and_returns_to_zero(tmp_path):
         return sum(a * b for a, b in zip(vectors[one], vectors[other], strict=True))
 
     assert all(similarity(name, name) == pytest.approx(1, abs=1e-3) for name in texts)
-    for n, answers in enumerate(QUESTIONS.values()):
-        assert max(topics, key=lambda name: similarity(f"question-{n}", name)) in answers
+    pairs = [similarity(*pair) for pair in combinations(SENTENCES, 2)]
+    assert pairs == pytest.approx([0.6660, 0.1046, 0.1411], abs=1e-3)
+    for question in QUESTIONS:
+        assert max(topics, key=lambda name: similarity(question, name)) + "?" == question
     assert {event.detail for event in fleet.events("terminated")} == {"completed"}
     print(f"{len(texts)} texts, {len(fleet.events('launched'))} instances")
