@@ -8,7 +8,7 @@ use super::boots::Boots;
 use super::memory::{Estimates, LAUNCH_OVERDUE_AFTER, LONGEST_WATCHED_GAP};
 use super::sizing::{Size, Want};
 use super::workers::{Health, Worker, WorkerSet};
-use crate::{Mode, Reason, Settings, Snapshot, Time, Workers};
+use crate::{Group, Mode, Reason, Settings, Snapshot, Time, Workers};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
@@ -64,7 +64,7 @@ impl Fallback {
             let reported = ours + workers.total(Worker::held);
             workers.place(seen.counts.in_flight.saturating_sub(reported));
             self.overflow(&settings, other, &mut workers, seen)
-        } else if workers.all.iter().any(may_be_taking_tasks) {
+        } else if has_work_to_give_back(&other.group, &workers) {
             let backup = other.group.name.clone();
             Share::TakingOver { backup }
         } else {
@@ -135,8 +135,13 @@ impl Fallback {
     }
 }
 
-fn may_be_taking_tasks(worker: &Worker) -> bool {
-    worker.takes_work() && (worker.busy > 0 || worker.tasks.is_none())
+/// Whether a backup has a worker that may be taking tasks, and that it is free to close.
+fn has_work_to_give_back(backup: &Group, workers: &WorkerSet) -> bool {
+    let largest = workers.counted().map(|it| it.instance.weight).max();
+    let is_above_minimum = largest.is_some_and(|weight| backup.counted() - weight >= backup.min);
+    let may_be_busy = |worker: &Worker| worker.busy > 0 || worker.tasks.is_none();
+    let mut open = workers.counted().filter(|it| it.takes_work());
+    is_above_minimum && open.any(|worker| may_be_busy(worker) && !worker.instance.protected)
 }
 
 impl Share {
