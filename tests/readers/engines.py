@@ -30,7 +30,9 @@ def datafusion(folder: str) -> Rows:
     import datafusion  # type: ignore[import-not-found]
 
     session = datafusion.SessionContext()
-    session.sql(f"CREATE EXTERNAL TABLE t STORED AS PARQUET LOCATION '{folder}/'")
+    # It finds no partition by itself.
+    form = "STORED AS PARQUET PARTITIONED BY (day varchar)"
+    session.sql(f"CREATE EXTERNAL TABLE t {form} LOCATION '{folder}/'")
     return list(session.sql("SELECT * FROM t").to_pylist())
 
 

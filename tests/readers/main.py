@@ -11,7 +11,7 @@ import engines
 from month import Month, facts, month
 from pyspark.sql import SparkSession  # type: ignore[import-not-found]
 
-PENSTOCK = sys.argv[1]
+PENSTOCK, MADE_BY_WORKERS = sys.argv[1:]
 
 
 def penstock(*arguments: object, status: int = 0) -> str:
@@ -59,11 +59,11 @@ def main(folder: Path) -> bool:
     readers[f"spark {spark.version}"] = in_spark
     readers["spark, by the statement for Athena"] = by_statement
 
-    def all_read(moment: str, names: set[str]) -> bool:
+    def all_read(moment: str, names: set[str], table: Path = folder / "table") -> bool:
         outcomes = []
         for name, read in readers.items():
             try:
-                is_exact = facts(read(str(folder / "table"))) == files.facts(names)
+                is_exact = facts(read(str(table))) == files.facts(names)
                 outcomes.append("exact" if is_exact else "WRONG")
             except Exception as error:
                 outcomes.append(f"FAILED: {error}")
@@ -78,7 +78,9 @@ def main(folder: Path) -> bool:
     held = all_read("with a file held", first)
     add(files, set(files.files) - first, folder, status=1)
     penstock("table", "widen", folder / "table")
-    return all_read("widened", set(files.files)) and made and held
+    widened = all_read("widened", set(files.files))
+    by_workers = all_read("made by workers on moto", set(files.files), Path(MADE_BY_WORKERS))
+    return made and held and widened and by_workers
 
 
 if __name__ == "__main__":
