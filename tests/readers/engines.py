@@ -29,11 +29,10 @@ def pandas(folder: str) -> Rows:
 def datafusion(folder: str) -> Rows:
     import datafusion  # type: ignore[import-not-found]
 
-    session = datafusion.SessionContext()
     # It finds no partition by itself.
-    form = "STORED AS PARQUET PARTITIONED BY (day varchar)"
-    session.sql(f"CREATE EXTERNAL TABLE t {form} LOCATION '{folder}/'")
-    return list(session.sql("SELECT * FROM t").to_pylist())
+    session = datafusion.SessionContext()
+    table = session.read_parquet(f"{folder}/", table_partition_cols=[("day", "string")])
+    return list(table.to_pylist())
 
 
 IN_CI: list[Callable[[str], Rows]] = [duckdb, polars, pandas]
