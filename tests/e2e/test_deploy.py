@@ -188,15 +188,18 @@ def test_the_stage_deploys_alone_on_one_existing_bucket(account):
 
 
 def test_one_stack_keeps_a_table_for_each_prefix(account):
-    stack = account.deploy("tables", Parts="stage", InputPrefix="raw/", TableDepth="1")
+    stack = account.deploy(
+        "tables", Parts="stage", InputPrefix="raw/", TableDepth="1", ParquetMaxBadRows="1"
+    )
     s3, source, target = (
         account.client("s3"),
         *(stack.outputs[f"{end}putBucket"] for end in ["In", "Out"]),
     )
     s3.put_object(Bucket=source, Key="raw/orders/1.csv", Body=b"price\n2.5\n")
-    s3.put_object(Bucket=source, Key="raw/clicks/1.csv", Body=b"page\na\n")
+    s3.put_object(Bucket=source, Key="raw/clicks/1.csv", Body=b"page,n\na,1\nb,2,3\nc,4\n")
     assert await_rows(account, target, "orders/1.csv.parquet") == [{"price": 2.5}]
-    assert await_rows(account, target, "clicks/1.csv.parquet") == [{"page": "a"}]
+    assert [row["n"] for row in await_rows(account, target, "clicks/1.csv.parquet")] == [1, 4]
+    assert "clicks_rejects/1.csv.rejects.jsonl" in keys(account, target)
 
     s3.put_object(Bucket=source, Key="raw/orders/2.csv", Body=b"price\n2\n")
     s3.put_object(Bucket=source, Key="raw/orders/3.csv", Body=b"price\nfree\n")
