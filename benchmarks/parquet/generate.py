@@ -71,13 +71,6 @@ def write_small(folder: Path, extension: str, files: int) -> None:
         path.hardlink_to(earlier)
 
 
-def write_late(folder: Path, files: int) -> None:
-    """The last row of each file turns a column of integers into one of floats."""
-    for number in range(files):
-        last = "0,2026-01-01T00:00:00Z,1,x,US,paid,1.5,1.0,0.5,false,2026-01-01,x\n"
-        (folder / f"{number:03}.csv").write_text(orders(number).write_csv() + last, "utf-8")
-
-
 def write_table(folder: Path, files: int, quantity: str) -> None:
     """One more row, in the file that the folder lists last, has a quantity that is no integer."""
     write_small(folder, "csv", files)
@@ -105,8 +98,6 @@ def main(case: str, folder: Path, files: int) -> None:
     partial.mkdir(parents=True)
     if case == "large":
         write_large(partial)
-    elif case == "late":
-        write_late(partial, files)
     elif case.startswith("table"):
         write_table(partial, files, "many" if case == "table-text" else "1.5")
     else:

@@ -15,9 +15,8 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 CORES = len(os.sched_getaffinity(0))
-CASES = ["csv", "jsonl", "csv.gz", "jsonl.gz", "late", "large", "table", "table-text"]
+CASES = ["csv", "jsonl", "csv.gz", "jsonl.gz", "large", "table", "table-text"]
 DEFAULT_PEERS = ["polars", "pyarrow", "duckdb"]
-WHOLE_FILE_PEERS = ["polars-whole", "duckdb-whole"]
 TABLE_PEERS = ["polars-retry", "polars-whole", "pyarrow", "duckdb-whole"]
 TRIAL_FILES = 3 * CORES
 ROUNDS = 3
@@ -106,12 +105,11 @@ class Bench:
         trial = self.first_files(source, TRIAL_FILES)
         return min(tools, key=lambda tool: self.measure(tool, trial).seconds)
 
-    def many_files(self, source: Path, peers: list[str]) -> dict[Tool, Result]:
+    def compare(self, peers: list[Tool], source: Path) -> dict[Tool, Result]:
         """Penstock and the fastest peer run by turns, and each reports its median."""
         penstock = Tool("penstock")
-        tools = [penstock, *(self.at_its_best(peer, source) for peer in peers)]
-        results = {tool: self.measure(tool, source) for tool in tools}
-        rival = min(tools[1:], key=lambda tool: results[tool].seconds)
+        results = {tool: self.measure(tool, source) for tool in [penstock, *peers]}
+        rival = min(peers, key=lambda tool: results[tool].seconds)
         rounds = {tool: [results[tool]] for tool in (penstock, rival)}
         for _ in range(ROUNDS - 1):
             for tool, runs in rounds.items():
@@ -128,19 +126,11 @@ class Bench:
                 while cached.read(1 << 20):
                     pass
         if case == "large":
-            peers = (Tool(peer, CORES, "streaming") for peer in DEFAULT_PEERS + WHOLE_FILE_PEERS)
-            return {tool: self.measure(tool, source) for tool in (Tool("penstock"), *peers)}
-        if case.startswith("table"):
-            return replace(self, makes_table=True).many_files(source, TABLE_PEERS)
-        if case == "late":
-            # Only inference from the whole file is sure to see the last row.
-            return self.many_files(source, WHOLE_FILE_PEERS)
-        results = self.many_files(source, DEFAULT_PEERS)
-        for peer in WHOLE_FILE_PEERS:
-            tool = self.at_its_best(peer, source)
-            tenth = max(len(list(source.iterdir())) // 10, CORES)
-            results[tool] = self.measure(tool, self.first_files(source, tenth))
-        return results
+            return self.compare([Tool(peer, CORES, "streaming") for peer in DEFAULT_PEERS], source)
+        makes_table = case.startswith("table")
+        bench = replace(self, makes_table=makes_table)
+        peers = TABLE_PEERS if makes_table else DEFAULT_PEERS
+        return bench.compare([bench.at_its_best(peer, source) for peer in peers], source)
 
 
 def report(case: str, results: dict[Tool, Result]) -> None:
@@ -170,7 +160,7 @@ def main() -> None:
 
     bench = Bench(options.penstock, options.folder)
     for case in options.cases:
-        files = {"large": 1, "late": max(options.files // 10, 1)}.get(case, options.files)
+        files = 1 if case == "large" else options.files
         source = options.folder / f"{case}-{files}"
         if not source.exists():
             subprocess.run(script("generate.py", case, source, files), check=True)

@@ -12,7 +12,6 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing.synchronize import Barrier
 from pathlib import Path
-from typing import Any
 
 ZSTD_LEVEL = 3
 
@@ -23,17 +22,16 @@ def is_json(path: Path) -> bool:
     return ".jsonl" in path.suffixes
 
 
-def with_duckdb(whole_file: bool, threads: int) -> Converter:
+def with_duckdb(threads: int) -> Converter:
     import duckdb
 
     connection = duckdb.connect(config={"threads": threads})
     connection.execute("SET enable_progress_bar = false")
-    sample = ", sample_size = -1" if whole_file else ""
 
     def convert(source: Path, target: Path) -> None:
         read = "read_json" if is_json(source) else "read_csv"
         connection.execute(
-            f"COPY (FROM {read}($source{sample})) TO $target"
+            f"COPY (FROM {read}($source)) TO $target"
             f" (FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL {ZSTD_LEVEL})",
             {"source": str(source), "target": str(target)},
         )
@@ -41,23 +39,17 @@ def with_duckdb(whole_file: bool, threads: int) -> Converter:
     return convert
 
 
-def with_polars(whole_file: bool, threads: int, streaming: bool) -> Converter:
+def with_polars(threads: int, streaming: bool) -> Converter:
     os.environ["POLARS_MAX_THREADS"] = str(threads)
     import polars as pl
-
-    inference: dict[str, Any] = {"infer_schema_length": None} if whole_file else {}
 
     def convert(source: Path, target: Path) -> None:
         if streaming:
             scan = pl.scan_ndjson if is_json(source) else pl.scan_csv
-            scan(source, **inference).sink_parquet(
-                target, compression="zstd", compression_level=ZSTD_LEVEL
-            )
+            scan(source).sink_parquet(target, compression="zstd", compression_level=ZSTD_LEVEL)
         else:
             read = pl.read_ndjson if is_json(source) else pl.read_csv
-            read(source, **inference).write_parquet(
-                target, compression="zstd", compression_level=ZSTD_LEVEL
-            )
+            read(source).write_parquet(target, compression="zstd", compression_level=ZSTD_LEVEL)
 
     return convert
 
@@ -80,11 +72,10 @@ converter: Converter
 
 def start_worker(peer: str, threads: int, streaming: bool, ready: Barrier) -> None:
     global converter
-    whole_file = peer.endswith("-whole")
-    if peer.startswith("duckdb"):
-        converter = with_duckdb(whole_file, threads)
-    elif peer.startswith("polars"):
-        converter = with_polars(whole_file, threads, streaming)
+    if peer == "duckdb":
+        converter = with_duckdb(threads)
+    elif peer == "polars":
+        converter = with_polars(threads, streaming)
     else:
         converter = with_pyarrow(threads)
     ready.wait()
