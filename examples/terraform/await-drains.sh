@@ -1,24 +1,33 @@
 #!/usr/bin/env bash
-# Turns penstock off for $GROUP, and waits until its hook can go without harm: no worker has been
-# told to leave, and no instance is terminating. Needs the AWS CLI.
+# Turns penstock off for $GROUP, and waits until its hook and tags can go without harm: each worker
+# that penstock had closed is open again or replaced, and no instance is terminating.
+# shellcheck disable=SC2016 # The backticks are JMESPath's.
 set -euo pipefail
 
-aws autoscaling create-or-update-tags --tags \
-    "ResourceId=$GROUP,ResourceType=auto-scaling-group,Key=penstock:mode,Value=off,PropagateAtLaunch=false"
+aws autoscaling create-or-update-tags --tags "$MODE_OFF"
 
-# shellcheck disable=SC2016 # The backticks are JMESPath's.
-leaving() {
+instances() {
+    aws autoscaling describe-auto-scaling-groups --auto-scaling-group-names "$GROUP" --output text \
+        --query "AutoScalingGroups[].Instances[?starts_with(LifecycleState, '$1')][].[InstanceId]"
+}
+
+closed_workers() {
     aws dynamodb query --table-name "$STACK" --consistent-read --output text \
         --key-condition-expression 'pk = :workers' \
         --expression-attribute-values "$WORKERS_KEY" \
-        --query 'Items[?order.M.kind.S == `"leave"` && !seal].sk.S' &&
-        aws autoscaling describe-auto-scaling-groups --auto-scaling-group-names "$GROUP" --output text \
-            --query 'AutoScalingGroups[].Instances[?starts_with(LifecycleState, `"Terminating"`)].InstanceId[]'
+        --query 'Items[?seal || (order && order.M.kind.S != `"open"`)].[sk.S]'
 }
 
 # The scaler may have read the old tag a moment ago, and holds a fleet for up to 30 s.
 sleep 30
-while instances=$(leaving) || exit; [[ -n ${instances//[[:space:]]/} ]]; do
-    echo "Waiting for these to reopen or finish their tasks: ${instances//[[:space:]]/ }"
+while true; do
+    # In this order, an instance that starts to terminate between two reads is in one of the lists.
+    closed=$(closed_workers)
+    in_service=$(instances InService)
+    terminating=$(instances Terminating)
+    # An item outlasts its instance, and a worker in standby stays closed until it returns.
+    waiting=$(comm -12 <(sort <<<"$closed") <(sort <<<"$in_service") | xargs echo "$terminating" | xargs)
+    [[ -n $waiting ]] || break
+    echo "Waiting for these to reopen or finish their tasks: $waiting"
     sleep 10
 done

@@ -1,8 +1,5 @@
 # Hands an existing Auto Scaling group to penstock. Destroying this hands it back, by the steps of
-# docs/adopting.md. That waits for running drains, and needs the AWS CLI with credentials of its own.
-#
-# Where Terraform also manages the group, leave `desired_capacity` unset there, or each apply
-# resets it, and add `lifecycle { ignore_changes = [tag] }`, or each apply removes these tags.
+# docs/adopting.md. README.md says what to change where Terraform also manages the group.
 
 terraform {
   required_version = ">= 1.5"
@@ -16,17 +13,16 @@ terraform {
 }
 
 locals {
-  settings = {
+  settings = merge(var.settings, var.slots == null ? {} : { slots = var.slots }, {
     queues    = join(" ", var.queues)
     workers   = var.instance_role == null ? "plain" : "agent"
-    slots     = var.slots
     max-drain = "${var.max_drain_hours}h"
     mode      = var.mode
-  }
+  })
 }
 
 resource "aws_autoscaling_group_tag" "setting" {
-  for_each               = { for name, value in local.settings : name => value if value != null }
+  for_each               = local.settings
   autoscaling_group_name = var.group
 
   tag {
@@ -70,6 +66,13 @@ resource "terraform_data" "await_drains" {
     STACK              = var.stack
     WORKERS_KEY        = jsonencode({ ":workers" = { S = "workers#${var.group}" } })
     AWS_DEFAULT_REGION = data.aws_region.current.id
+    MODE_OFF = jsonencode([{
+      ResourceId        = var.group
+      ResourceType      = "auto-scaling-group"
+      Key               = "penstock:mode"
+      Value             = "off"
+      PropagateAtLaunch = false
+    }])
   }
 
   provisioner "local-exec" {

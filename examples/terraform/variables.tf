@@ -42,6 +42,17 @@ variable "max_drain_hours" {
   }
 }
 
+variable "settings" {
+  description = "Any other tags, without their `penstock:`, such as { wait-target = \"2m\" }."
+  type        = map(string)
+  default     = {}
+
+  validation {
+    condition     = length(setintersection(keys(var.settings), ["stack", "queues", "workers", "slots", "max-drain", "mode"])) == 0
+    error_message = "Set stack, queues, workers, slots, max-drain and mode with the module's own variables."
+  }
+}
+
 variable "mode" {
   description = "dry-run publishes what penstock would do, and on does it. Only on has the hook that drains terminations."
   type        = string
