@@ -1,5 +1,6 @@
-"""Runs the fan-out DAG on a fleet that penstock sizes, and fails if any task is tried twice."""
+"""Runs the example's DAG on a fleet that penstock sizes, and fails if any task is tried twice."""
 
+import re
 import sys
 import tempfile
 import time
@@ -8,14 +9,18 @@ from pathlib import Path
 
 from harness.processes import eventually
 from harness.stack import Stack
-from small_airflow import SLOTS, WORKER, SmallAirflow
+from operator_shell import Shell
+from small_airflow import SLOTS, SmallAirflow
 
-TASKS = 15
+TASKS = 9
 
 
-def watch(fleet, airflow):
-    """Prints each change until the fleet is back at zero. Returns its sizes while the DAG ran."""
-    began, sizes, lines = time.monotonic(), [], [None]
+def watch(fleet, airflow, shell):
+    """Prints each change until the fleet is back at zero.
+
+    Returns its sizes while the DAG ran, and `penstock status` at each change with a task running.
+    """
+    began, sizes, statuses, lines = time.monotonic(), [], [], [None]
 
     def is_over():
         size, outcome = len(fleet.states()), airflow.outcome()
@@ -24,34 +29,43 @@ def watch(fleet, airflow):
         lines.append(f"{size} instances; tasks: {', '.join(counts)}")
         if lines[-1] != lines[-2]:
             print(f"{time.monotonic() - began:4.0f} s  {lines[-1]}", flush=True)
+            if states["running"]:
+                statuses.append(shell.run(f"penstock status {fleet.name}"))
         if not outcome:
             sizes.append(size)
         time.sleep(2)
         return states["up_for_retry"] or (outcome and fleet.is_at_zero())
 
     eventually("the DAG to end and the fleet to reach zero", is_over, seconds=2400)
-    return sizes
+    return sizes, statuses
 
 
-def main():
+def main(program):
     folder = Path(tempfile.mkdtemp(prefix="penstock-airflow-"))
     print(f"Logs are in {folder}", flush=True)
     with Stack.running(folder) as stack:
         fleet = stack.fleet(
             "airflow",
-            lambda instance: instance.agent(WORKER, tick="5s", **airflow.settings),
+            lambda instance: instance.agent(
+                airflow.worker, tick="5s", **airflow.settings_for(instance.folder)
+            ),
             tags={"penstock:slots": str(SLOTS)},
             MaxSize=3,
         )
-        queue_url = f"{stack.cloud.url}/123456789012/{fleet.name}"
-        airflow = SmallAirflow(folder / "airflow", stack.cloud.url, queue_url)
+        airflow = SmallAirflow(program, folder / "airflow", stack.cloud, fleet.queue_url)
+        shell = Shell(folder, stack.cloud.url)
         with airflow.running():
-            sizes = watch(fleet, airflow)
+            sizes, statuses = watch(fleet, airflow, shell)
+        print(*statuses[-1:])
+        version = re.escape(shell.run("penstock --version").split()[1])
+        busy_worker = re.compile(rf"running +[1-9]/{SLOTS} +{version}")
         peak = max(sizes)
         checks = {
             "the DAG succeeded": airflow.outcome() == "success",
             f"all {TASKS} tasks passed at the first try": airflow.tasks()
             == [("success", 1)] * TASKS,
+            "each task's log is in the bucket": len(airflow.logs()) == TASKS,
+            "status showed a worker's tasks and version": any(map(busy_worker.search, statuses)),
             "the fleet grew from zero": sizes[0] == 0 and peak > 1,
             "it shrank while the DAG ran": min(sizes[sizes.index(peak) :]) < peak,
             "no function failed": not stack.scaler.errors() and not stack.hook.errors(),
@@ -62,4 +76,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1]))

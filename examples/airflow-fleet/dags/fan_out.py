@@ -5,23 +5,22 @@ from datetime import UTC, datetime
 
 from airflow.sdk import dag, task
 
-SECONDS = [240] + [10, 20, 30, 40] * 3
+SECONDS = [240] + [10, 20, 30] * 2
 
 
-# Retries are allowed so that a killed task would show as a second try.
-@dag(schedule="@once", start_date=datetime(2020, 1, 1, tzinfo=UTC), default_args={"retries": 1})
-def fan_out():
+@dag(schedule="@once", start_date=datetime(2020, 1, 1, tzinfo=UTC))
+def fan_out() -> None:
     @task
-    def split():
+    def split() -> list[int]:
         return SECONDS
 
     @task
-    def work(seconds):
+    def work(seconds: int) -> int:
         time.sleep(seconds)
         return seconds
 
     @task
-    def join(results):
+    def join(results: list[int]) -> None:
         assert sorted(results) == sorted(SECONDS)
 
     join(work.expand(seconds=split()))
