@@ -18,7 +18,7 @@ class Shell:
         self.folder, self.env = folder, environment(endpoint)
         self.env["PATH"] = f"{shim.parent}:{BINARIES}:{self.env['PATH']}"
 
-    def run(self, script, status=0):
+    def run(self, script, status=0, seconds=300):
         """Returns all that the script printed. `status` may be None, for any."""
         done = subprocess.run(
             ["bash", "-euo", "pipefail", "-c", script],
@@ -27,7 +27,7 @@ class Shell:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            timeout=300,
+            timeout=seconds,
             check=False,
         )
         assert status in (None, done.returncode), done.stdout

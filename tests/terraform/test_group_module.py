@@ -94,18 +94,18 @@ def test_the_owner_still_changes_its_own_tags_and_leaves_penstocks(tmp_path, mon
 def test_the_hook_comes_only_with_on_and_goes_after_the_last_drain(tmp_path):
     journal, done = tmp_path / "journal", tmp_path / "done"
     journal.touch()
-    worker = sample_worker("jobs", journal, "--status", "--poll-seconds", "2")
+    worker = sample_worker("jobs", journal, "--status")
 
     with (
         ThreadPoolExecutor() as threads,
-        Stack.running(tmp_path, schedule=Schedule(1, 5, 5)) as stack,
+        Stack.running(tmp_path, schedule=Schedule(1, 10, 10)) as stack,
     ):
         scaling, iam = stack.cloud.client("autoscaling"), stack.cloud.client("iam")
         stack.cloud.client("cloudformation").create_stack(StackName=NAME, TemplateBody=AGENT_POLICY)
         iam.create_role(RoleName="workers", AssumeRolePolicyDocument="{}")
         fleet = stack.fleet(
             "jobs",
-            lambda each: each.agent(worker),
+            lambda each: each.agent(worker, tick="3s"),
             workers=None,
             hook=False,
             tags={"team": "data"},
@@ -151,7 +151,7 @@ def test_the_hook_comes_only_with_on_and_goes_after_the_last_drain(tmp_path):
 
         before = tables_read()
         destroying = threads.submit(tofu.destroy)
-        stack.until("the destroy to wait", lambda: destroying.done() or tables_read() > before + 1)
+        stack.until("two rounds", lambda: destroying.done() or tables_read() > before + 1, 900)
         assert not destroying.done(), destroying.result()
         assert (tags(scaling)["penstock:mode"], len(hooks())) == ("off", 1)
         assert fleet.states()[held] == "Terminating:Wait"

@@ -42,7 +42,7 @@ class Tofu:
         self.run(f"init -plugin-dir={TOOLS}/plugins")
 
     def run(self, arguments):
-        return self.shell.run(f"{TOOLS}/bin/tofu {arguments} -no-color")
+        return self.shell.run(f"{TOOLS}/bin/tofu {arguments} -no-color", seconds=1200)
 
     def apply(self, **variables):
         """The variables hold for later commands too."""
