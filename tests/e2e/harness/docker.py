@@ -17,9 +17,9 @@ def _docker(*arguments: str, stdin: bytes = b"") -> str:
 
 
 @contextlib.contextmanager
-def network(name: str) -> Iterator[str]:
+def network(name: str, *flags: str) -> Iterator[str]:
     """Makes a Docker network, and yields the host's address on it."""
-    _docker("network", "create", name)
+    _docker("network", "create", *flags, name)
     try:
         yield _docker("network", "inspect", name, "--format", "{{(index .IPAM.Config 0).Gateway}}")
     finally:
