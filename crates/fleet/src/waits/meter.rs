@@ -18,6 +18,9 @@ const WINDOW: Duration = Duration::from_mins(15);
 /// A report's minutes count while they are this near the scaler's clock.
 const REPORTED_WITHIN: Duration = Duration::from_mins(4);
 
+/// A new worker takes tasks before its first report lands, but not for this long.
+const FIRST_REPORT_WITHIN: Duration = Duration::from_secs(30);
+
 /// A fleet's waits over the last 15 minutes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -60,6 +63,8 @@ impl fmt::Display for WaitFigures {
 pub(crate) struct WaitMeter {
     /// Whether the workers that were last seen running do not report their waits.
     estimating: bool,
+    /// Since when messages have been in flight with no agent known.
+    agentless_since: Option<Time>,
     /// What has been counted of each minute that reports may still speak of.
     counted: BTreeMap<Time, Waits>,
     backlog: Backlog,
@@ -132,7 +137,10 @@ impl WaitMeter {
         let is_recent = |minute: Time| now.since(minute).max(minute.since(now)) < REPORTED_WITHIN;
         let mut sums = BTreeMap::<Time, Waits>::new();
         // With no agent at all, messages in flight are the only sign of a worker.
-        let mut any_runs = snapshot.items.is_empty() && snapshot.counts.in_flight > 0;
+        let is_agentless = snapshot.items.is_empty() && snapshot.counts.in_flight > 0;
+        let since = self.agentless_since.unwrap_or(now);
+        self.agentless_since = is_agentless.then_some(since);
+        let mut any_runs = is_agentless && now.since(since) >= FIRST_REPORT_WITHIN;
         let mut any_reports = false;
         for report in snapshot
             .items
