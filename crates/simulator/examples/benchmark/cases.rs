@@ -101,6 +101,9 @@ pub(crate) struct Filter {
     /// plain, stop-signal or reporting
     #[arg(long, value_delimiter = ',', default_value = "reporting", value_parser = kind)]
     kind: Vec<WorkerKind>,
+    /// Boots that vary by a third, counts that lag 30 s, and three zones, for the peers too
+    #[arg(long)]
+    rough: bool,
     /// Decides which worker gets each task
     #[arg(long, default_value_t)]
     seed: u64,
@@ -110,6 +113,7 @@ impl Filter {
     pub(crate) fn cases<'a>(&self, sources: &'a [Source]) -> Result<Vec<Case<'a>>> {
         let mut scenarios = vec![Scenario {
             seed: self.seed,
+            rough: self.rough,
             ..Scenario::default()
         }];
         vary(&mut scenarios, &self.kind, |s, worker_kind| Scenario {

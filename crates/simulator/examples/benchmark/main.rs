@@ -3,6 +3,7 @@
 mod cases;
 mod scores;
 mod speed;
+mod wait_targets;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -29,7 +30,7 @@ struct Args {
 
     #[command(
         flatten,
-        next_help_heading = "Filters, for best-peer, ratios and penstock"
+        next_help_heading = "Filters, for best-peer, wait-targets, ratios and penstock"
     )]
     filter: Filter,
 }
@@ -46,6 +47,8 @@ enum Part {
     Others,
     /// penstock's score over the best default peer's, for the filtered cases
     BestPeer,
+    /// Tasks in time, the bill and the measured waits under wait targets, for the filtered cases
+    WaitTargets,
     /// The time and memory that a plan and a replay take
     Speed,
     /// penstock's score, its parts, and its ratio to each peer's, for the filtered cases
@@ -65,6 +68,7 @@ fn main() -> Result<()> {
             Part::Kinds,
             Part::Others,
             Part::BestPeer,
+            Part::WaitTargets,
         ];
     }
     let sources = cases::sources(args.traces.as_deref())?;
@@ -76,6 +80,7 @@ fn main() -> Result<()> {
             Part::Kinds => scores::kinds(out, &sources)?,
             Part::Others => scores::others(out, &sources)?,
             Part::BestPeer => scores::best_peer(out, &args.filter.cases(&sources)?)?,
+            Part::WaitTargets => wait_targets::all(out, &args.filter.cases(&sources)?)?,
             Part::Speed => speed::all(out, &sources)?,
             Part::Ratios => scores::ratios(out, &args.filter.cases(&sources)?)?,
             Part::Penstock => scores::penstock(out, &args.filter.cases(&sources)?)?,
