@@ -51,6 +51,9 @@ pub enum Reason {
         slots: u64,
         hold_s: u64,
     },
+    Warm {
+        slots: u64,
+    },
     Headroom {
         slots: u64,
     },
@@ -184,6 +187,7 @@ impl fmt::Display for Reason {
             ),
             Self::LastingBacklog { waiting, for_s } => write!(f, "{waiting} waiting, and the queue has not emptied for {}", spoken(*for_s)),
             Self::Spares { slots, hold_s } => write!(f, "holding the {} needed within the last {}", Slots(*slots), spoken(*hold_s)),
+            Self::Warm { slots } => write!(f, "keeping {} up to meet the wait target", Slots(*slots)),
             Self::Headroom { slots } => write!(f, "tasks keep arriving, so keeping {} free", Slots(*slots)),
             Self::Timetable { slots, period_s } => write!(f, "work for {} comes about now, every {}", Slots(*slots), spoken(*period_s)),
             Self::Minimum { min } => write!(f, "the group's minimum is {min}"),

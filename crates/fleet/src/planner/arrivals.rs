@@ -1,6 +1,6 @@
 //! Learns how much work keeps arriving, as opposed to bursts.
 
-use super::tuning::{STREAM_MINUTES, USUAL_LOAD_OVER_S};
+use super::tuning::{STREAM_MINUTES, USUAL_LOAD_MARGIN, USUAL_LOAD_OVER_S};
 use crate::Time;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -40,7 +40,7 @@ impl Arrivals {
         let cap = 2.0 * minutes[STREAM_MINUTES / 2].max(0.0);
         let arrived: f64 = minutes.iter().map(|arrived| arrived.min(cap)).sum();
         let by_stream = arrived.max(0.0) / (60 * STREAM_MINUTES) as f64 * task_s;
-        // Load varies by about its square root, and a backlog clears in one of those dips.
-        by_stream.max(self.usual_load - self.usual_load.sqrt())
+        // Load varies by about its square root, and a small fleet's backlog clears in such a dip.
+        by_stream.max(USUAL_LOAD_MARGIN * (self.usual_load - 1.5 * self.usual_load.sqrt()))
     }
 }

@@ -1,4 +1,4 @@
-//! Chooses how long to hold unneeded slots, how many to keep free, and which timetables to follow.
+//! Chooses the slots to have beyond the demand: held, kept free, kept warm, or foreseen.
 //!
 //! Each saves money on some workloads and wastes it on others. So every choice runs as an imaginary
 //! fleet that meets the recorded demand, and the one that has cost least is followed.
@@ -7,7 +7,7 @@ use super::costs::Costs;
 use super::forecast::{Ask, ClockChange, forecast};
 use super::history::{History, STEP_S, STEPS_PER_HOUR, Step};
 use super::tuning::{
-    BACKTEST_HALF_LIFE_S, HEADROOM_HANDICAP_S, HEADROOMS, HOLDS, LEAVING_S, PERIOD_HOURS,
+    BACKTEST_HALF_LIFE_S, CLIMBS, HEADROOM_HANDICAP_S, LEAVING_S, PERIOD_HOURS, SPARES, WARM_SHARES,
 };
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,9 @@ use std::collections::VecDeque;
 /// Backtests that start on an existing history replay its last two days, an hour at each look.
 const REPLAYED_STEPS: u64 = 48 * STEPS_PER_HOUR;
 
+/// Warm slots outlast a weekend with no work, and then the fleet goes to zero.
+const WARM_FOR_STEPS: u64 = 72 * STEPS_PER_HOUR;
+
 /// What the cheapest choices ask for now.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Spares {
@@ -23,6 +26,10 @@ pub(super) struct Spares {
     pub(super) held: u64,
     pub(super) hold_s: u64,
     pub(super) headroom: u64,
+    /// Slots beyond the demand, because it has been rising.
+    pub(super) climb: Ask,
+    /// The fewest slots to have, for a wait target.
+    pub(super) warm: u64,
     /// What each timetable asks for, with its period in seconds.
     pub(super) timetables: Vec<(Ask, u64)>,
 }
@@ -33,8 +40,13 @@ pub(super) struct Backtests {
     /// The step that is to be tested next, and each period's forecast for it.
     step: Step,
     forecasts: [Ask; PERIOD_HOURS.len()],
-    holds: [Backtest; HOLDS.len()],
-    headrooms: [Backtest; HEADROOMS.len()],
+    /// The highest demand of the last three days, which `warm` takes shares of.
+    highest: u64,
+    holds: [Backtest; SPARES.len()],
+    headrooms: [Backtest; SPARES.len()],
+    climbs: [Backtest; CLIMBS.len()],
+    /// Empty without a wait target.
+    warm: Vec<Backtest>,
     /// One for each set of periods: bit `n` of its index says whether it follows period `n`.
     timetables: [Backtest; 1 << PERIOD_HOURS.len()],
 }
@@ -54,60 +66,73 @@ impl Backtests {
                 step: earliest,
                 ..Self::default()
             };
-            for (test, slots) in self.headrooms.iter_mut().zip(HEADROOMS) {
+            // A new fleet holds slots for a minute, until holding none has done better.
+            self.holds[0].idle_s = 1.0;
+            for (test, slots) in self.headrooms.iter_mut().zip(SPARES) {
                 test.idle_s = (slots as f64 * HEADROOM_HANDICAP_S) as f32;
             }
         }
+        let warm_options = costs.wait_target_s.map_or(0, |_| WARM_SHARES.len());
+        self.warm.resize(warm_options, Backtest::default());
         for step in self.step..now.min(self.step + STEPS_PER_HOUR) {
             self.test(history, step, costs);
             self.step = step + 1;
+            self.highest = self.highest.max(history.at(step));
+            if step.is_multiple_of(STEPS_PER_HOUR) {
+                self.highest = history.peak(step.saturating_sub(WARM_FOR_STEPS)..self.step);
+            }
             let clocks = zone
                 .and_then(|zone| ClockChange::latest(zone, step))
                 .unwrap_or_default();
             self.forecasts = PERIOD_HOURS
                 .map(|hours| forecast(history, step + 1, hours * STEPS_PER_HOUR, clocks, costs));
         }
-        let [hold, headroom, set] = self.cheapest(costs);
-        let periods = periods_in(set).filter(|_| self.step == now);
+        let [hold, headroom, climb, warm, set] = self.cheapest(costs);
+        let (recent, periods) = (Recent::at(history, now, costs), periods_in(set));
         Spares {
             held: held(history, now, hold),
-            hold_s: HOLDS[hold] * STEP_S,
-            headroom: HEADROOMS[headroom] * u64::from(is_active(history, now, costs)),
-            timetables: periods
+            hold_s: SPARES[hold] * 60,
+            headroom: recent.headroom(headroom),
+            climb: recent.climb(climb),
+            warm: warm_slots(warm, self.highest),
+            timetables: (periods.filter(|_| self.step == now))
                 .map(|n| (self.forecasts[n], PERIOD_HOURS[n] * 3600))
                 .collect(),
         }
     }
 
-    fn cheapest(&self, costs: &Costs) -> [usize; 3] {
-        [&self.holds[..], &self.headrooms, &self.timetables].map(|tests| {
-            let cost = |n: &usize| tests[*n].cost(costs);
-            (0..tests.len())
-                .min_by(|a, b| cost(a).total_cmp(&cost(b)))
-                .unwrap_or(0)
+    fn choices(&mut self) -> [&mut [Backtest]; 5] {
+        [
+            &mut self.holds,
+            &mut self.headrooms,
+            &mut self.climbs,
+            &mut self.warm,
+            &mut self.timetables,
+        ]
+    }
+
+    fn cheapest(&mut self, costs: &Costs) -> [usize; 5] {
+        self.choices().map(|tests| {
+            let each = tests.iter().map(|test| test.cost(costs)).enumerate();
+            each.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |it| it.0)
         })
     }
 
-    /// Varies each of the three choices, with the other two at their best.
+    /// Varies each choice, with the others at their best.
     fn test(&mut self, history: &History, step: Step, costs: &Costs) {
-        let (best, forecasts) = (self.cheapest(costs), self.forecasts);
-        let (demand, active) = (history.at(step), is_active(history, step, costs));
-        let peaks: [_; HOLDS.len()] = std::array::from_fn(|hold| held(history, step, hold));
-        let ask = |[hold, headroom, set]: [usize; 3]| {
-            let free = HEADROOMS[headroom] * u64::from(active);
+        let (best, forecasts, highest) = (self.cheapest(costs), self.forecasts, self.highest);
+        let (demand, recent) = (history.at(step), Recent::at(history, step, costs));
+        let peaks: [_; SPARES.len()] = std::array::from_fn(|hold| held(history, step, hold));
+        let ask = |[hold, headroom, climb, warm, set]: [usize; 5]| {
+            let (free, climb) = (recent.headroom(headroom), recent.climb(climb));
             let spares = Ask {
-                launch: demand + free,
-                keep: peaks[hold] + free,
+                launch: (demand + climb.launch + free).max(warm_slots(warm, highest)),
+                keep: peaks[hold].max(demand + climb.keep) + free,
             };
             periods_in(set).map(|n| forecasts[n]).fold(spares, Ask::max)
         };
         let kept = 0.5f64.powf(STEP_S as f64 / BACKTEST_HALF_LIFE_S) as f32;
-        let choices = [
-            &mut self.holds[..],
-            &mut self.headrooms,
-            &mut self.timetables,
-        ];
-        for (choice, tests) in choices.into_iter().enumerate() {
+        for (choice, tests) in self.choices().into_iter().enumerate() {
             for (option, test) in tests.iter_mut().enumerate() {
                 let mut varied = best;
                 varied[choice] = option;
@@ -121,19 +146,45 @@ fn periods_in(set: usize) -> impl Iterator<Item = usize> {
     (0..PERIOD_HOURS.len()).filter(move |period| set >> period & 1 == 1)
 }
 
-fn held(history: &History, step: Step, hold: usize) -> u64 {
-    match HOLDS[hold] {
+fn held(history: &History, step: Step, option: usize) -> u64 {
+    match SPARES[option] * 60 / STEP_S {
         0 => 0,
         steps => history.peak(step.saturating_sub(steps)..step + 1),
     }
 }
 
-/// Headroom lapses once work has stopped, so that the fleet still reaches zero.
-fn is_active(history: &History, step: Step, costs: &Costs) -> bool {
-    let idle_steps = costs.longest_idle_steps().min(24 * STEPS_PER_HOUR);
-    (step.saturating_sub(idle_steps)..=step)
-        .rev()
-        .any(|step| history.at(step) > 0)
+fn warm_slots(option: usize, highest: u64) -> u64 {
+    (WARM_SHARES[option] * highest).div_ceil(100)
+}
+
+/// What the latest steps show, and what each option makes of it.
+struct Recent {
+    /// Headroom lapses once work has stopped, so that the fleet still reaches zero.
+    is_active: bool,
+    /// How far demand rose in two boots, less its largest step, since one batch is no trend.
+    rise: u64,
+}
+
+impl Recent {
+    fn at(history: &History, step: Step, costs: &Costs) -> Self {
+        let latest = |steps: u64| (step.saturating_sub(steps)..=step).rev();
+        let rises = latest(2 * costs.boot_steps() - 1)
+            .map(|step| (history.at(step)).saturating_sub(history.at(step.saturating_sub(1))));
+        Self {
+            is_active: latest(costs.longest_idle_steps().min(24 * STEPS_PER_HOUR))
+                .any(|step| history.at(step) > 0),
+            rise: rises.clone().sum::<u64>() - rises.max().unwrap_or(0),
+        }
+    }
+
+    fn headroom(&self, option: usize) -> u64 {
+        SPARES[option] * u64::from(self.is_active)
+    }
+
+    fn climb(&self, option: usize) -> Ask {
+        let [launch, keep] = CLIMBS[option].map(|percent| (percent * self.rise + 50) / 100);
+        Ask { launch, keep }
+    }
 }
 
 /// One imaginary fleet.

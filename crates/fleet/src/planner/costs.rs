@@ -9,6 +9,7 @@ use super::tuning::{LEAVING_S, TAIL_SHARE};
 #[derive(Debug, Clone)]
 pub(super) struct Costs {
     pub(super) wait_price: f64,
+    pub(super) wait_target_s: Option<f64>,
     pub(super) boot_s: f64,
     /// The slots of a new worker.
     pub(super) slots: u64,
@@ -21,8 +22,6 @@ pub(super) struct Backlog {
     pub(super) tasks: u64,
     /// The slots that are up, all of them busy.
     pub(super) ready: u64,
-    /// About how long ago their tasks started.
-    pub(super) age_s: f64,
     /// The slots that tasks yet to arrive will keep busy.
     pub(super) steady: f64,
 }
@@ -47,6 +46,13 @@ impl Costs {
     /// either wait `during_boot` for a new one, or wait `in_turn` for other workers.
     pub(super) fn saved_by_being_up(&self, during_boot: f64, in_turn: f64, tail: f64) -> f64 {
         (self.overhead() + self.waiting(during_boot)).min(self.waiting(in_turn) - tail)
+    }
+
+    /// The waiting tasks that a wait target lets pass, because `ready` slots will start them with a
+    /// boot to spare. Late tasks raise the price, and then fewer pass.
+    pub(super) fn tasks_in_time(&self, ready: u64) -> u64 {
+        let spare_s = self.wait_target_s.map_or(0.0, |it| it - self.boot_s);
+        (ready as f64 * spare_s / self.lengths.mean_s / (1.0 + self.wait_price)) as u64
     }
 
     /// A boot in steps of history: at least one, and at most half an hour's.
@@ -77,14 +83,13 @@ impl Costs {
 
     /// The backlog from now until a day and a half after a boot, at ever longer intervals.
     fn outlook(&self, backlog: Backlog) -> Vec<Moment> {
-        let Backlog { age_s, steady, .. } = backlog;
-        let (lengths, ready) = (&self.lengths, backlog.ready as f64);
+        let (lengths, ready, steady) = (&self.lengths, backlog.ready as f64, backlog.steady);
         let moment = |at_s: f64, per_new_slot: f64| {
-            let arrived = (steady - ready).max(0.0) * at_s / lengths.mean_s;
-            let turns = lengths.finished_by(age_s + at_s) - lengths.finished_by(age_s);
+            // Tasks that are under way finish at the mean rate, however their lengths are spread.
+            let turns = at_s / lengths.mean_s;
             Moment {
                 at_s,
-                queued: backlog.tasks as f64 + arrived,
+                queued: backlog.tasks as f64 + (steady - ready).max(0.0) * turns,
                 by_ready_slots: (ready - steady).max(0.0) * turns,
                 per_new_slot,
             }

@@ -5,7 +5,7 @@
 
 use super::costs::Costs;
 use super::history::{History, STEP_S, STEPS_PER_HOUR, Step};
-use super::tuning::{LEAVING_S, NOTHING_COMES_WEIGHT, TURN_WEIGHT, UNLIKE_WEIGHT};
+use super::tuning::{LEAVING_S, NOTHING_COMES_WEIGHT, UNLIKE_WEIGHT};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
@@ -107,7 +107,8 @@ pub(super) fn forecast(
         let peak = peak_of(turns);
         let steps = steps.clone().take_while(|_| peak > 0);
         Future {
-            weight: TURN_WEIGHT.powi(turns as i32 - 1),
+            // Periods fade as fast as the history forgets them, so a job that moves is followed.
+            weight: (1.0 - 1.0 / MOST_FUTURES as f64).powi(turns as i32 - 1),
             lately: lately(then(step, turns)),
             demand: steps.map(|step| history.at(then(step, turns))).collect(),
             peak,

@@ -183,6 +183,7 @@ impl Memory {
         };
         let costs = Costs {
             wait_price: settings.wait_target.map_or(settings.wait_price, price_for),
+            wait_target_s: settings.wait_target.map(|target| target.as_secs_f64()),
             boot_s: self.boots.boot_time().as_secs_f64(),
             slots: workers.unit_slots.into(),
             lengths,

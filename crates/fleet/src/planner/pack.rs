@@ -69,10 +69,9 @@ fn ranked<'a>(workers: &'a WorkerSet) -> Vec<&'a Worker<'a>> {
 }
 
 fn rank(worker: &Worker) -> impl Ord + Copy + use<> {
-    // One that is leaving may seal at any moment, so it needs two tasks more to displace an open one.
-    let fullness = worker
-        .busy
-        .saturating_sub(u32::from(worker.order == OrderKind::Leave));
+    // One that is leaving may seal at any moment, so it needs two tasks more to displace an open
+    // one. But an empty worker is not kept for a task that runs elsewhere, perhaps for hours.
+    let fullness = worker.busy - u32::from(worker.order == OrderKind::Leave && worker.busy > 1);
     (
         worker.health == Health::Booting,
         !worker.instance.protected,

@@ -2,7 +2,7 @@
 
 use super::costs::Backlog;
 use super::memory::Estimates;
-use super::tuning::{LASTING, LASTING_GROWTH};
+use super::tuning::LASTING;
 use super::workers::{Health, Worker};
 use crate::{Reason, Snapshot};
 
@@ -55,13 +55,15 @@ pub(super) fn size(snapshot: &Snapshot, estimates: &Estimates) -> Size {
     };
     let mut launch = for_backlog(estimates, &keep);
 
-    if spares.headroom > 0 {
-        let reason = Reason::Headroom {
-            slots: spares.headroom,
-        };
+    let free = |slots| Reason::Headroom { slots };
+    let [launched, kept] = [spares.climb.launch, spares.climb.keep].map(|it| it + spares.headroom);
+    if launched > 0 {
         let needed = if waiting > 0 { launch.amount } else { running };
-        launch.raise(needed + spares.headroom, reason.clone());
-        keep.raise(keep.amount + spares.headroom, reason);
+        launch.raise(needed + launched, free(launched));
+    }
+    keep.raise(keep.amount + kept, free(kept));
+    for want in [&mut launch, &mut keep] {
+        want.raise(spares.warm, Reason::Warm { slots: spares.warm });
     }
     let (slots, hold_s) = (spares.held, spares.hold_s);
     keep.raise(slots + spares.headroom, Reason::Spares { slots, hold_s });
@@ -119,11 +121,11 @@ fn for_backlog(estimates: &Estimates, demand: &Want) -> Want {
             reason: demand.reason.clone(),
         };
     }
+    let pressing = tasks.saturating_sub(costs.tasks_in_time(ready));
     let slots = costs.slots
         * costs.workers_worth_adding(Backlog {
-            tasks,
+            tasks: pressing,
             ready,
-            age_s: (since_growth.as_secs_f64() - costs.boot_s).clamp(0.0, 3600.0),
             steady: estimates.steady_slots.min(demand.amount as f64),
         });
     if slots >= tasks {
@@ -131,12 +133,12 @@ fn for_backlog(estimates: &Estimates, demand: &Want) -> Want {
     }
     // However cheap waiting is, a backlog may not grow for ever.
     let lasted = backlog_for.min(since_growth);
-    let waited_s = lasted.as_secs_f64() * tasks.min(costs.slots) as f64;
+    let waited_s = lasted.as_secs_f64() * pressing.min(costs.slots) as f64;
     let has_cost = costs.waiting(waited_s).max(waited_s / costs.slots as f64);
     if slots == 0 && lasted > LASTING && has_cost > costs.overhead() + costs.tail() {
         let for_s = backlog_for.as_secs();
         return Want {
-            amount: ready + tasks.min((ready as f64 * LASTING_GROWTH).ceil() as u64),
+            amount: ready + tasks.min(ready.div_ceil(4)),
             reason: Reason::LastingBacklog { waiting, for_s },
         };
     }

@@ -27,18 +27,26 @@ pub(super) const STREAM_MINUTES: usize = 7;
 /// The usual load is a mean over about this time: longer than a burst, and shorter than a day.
 pub(super) const USUAL_LOAD_OVER_S: f64 = 7200.0;
 
-/// A backlog that has lasted this long with no launch is no longer trusted to end by itself.
+/// Demand within this many times the usual load is taken to go on, and only more to be a burst.
+/// Mistaking a rise for a burst costs far more waiting than the opposite costs in launches.
+pub(super) const USUAL_LOAD_MARGIN: f64 = 3.0;
+
+/// A backlog that has lasted this long with no launch is no longer trusted to end by itself. The
+/// estimates that would size a launch have failed, so it adds up to a quarter of the fleet.
 pub(super) const LASTING: Duration = Duration::from_mins(8);
 
-/// A lasting backlog adds this share of the fleet, since the estimates that would size it failed.
-pub(super) const LASTING_GROWTH: f64 = 0.25;
+/// The minutes for which unneeded slots may be held, and the slots that may be kept free. They
+/// double, since costs change little between neighbours.
+pub(super) const SPARES: [u64; 8] = [0, 1, 2, 4, 8, 16, 32, 64];
 
-/// The times for which unneeded slots may be held, in half minutes. They double, since costs
-/// change little between neighbours. The first is followed until another has done better.
-pub(super) const HOLDS: [u64; 8] = [2, 0, 5, 10, 20, 40, 80, 160];
+/// The percentages of a recent rise in demand that may be launched ahead, and kept. Half of it is
+/// what comes during the next boot if the rise goes on, and keeping is the cheaper bet.
+pub(super) const CLIMBS: [[u64; 2]; 6] =
+    [[0, 0], [0, 50], [0, 100], [25, 50], [25, 100], [50, 100]];
 
-/// The numbers of slots that may be kept free. They double too.
-pub(super) const HEADROOMS: [u64; 8] = [0, 1, 2, 4, 8, 16, 32, 64];
+/// The percentages of the highest demand that a wait target may keep up, for bursts that come
+/// unforeseen and cannot wait for a boot. Each is about a third more than the last.
+pub(super) const WARM_SHARES: [u64; 10] = [0, 10, 15, 20, 28, 37, 48, 62, 80, 100];
 
 /// Each slot of headroom starts with this much idle time against it, because in hindsight any
 /// one burst would have repaid it.
@@ -50,10 +58,6 @@ pub(super) const BACKTEST_HALF_LIFE_S: f64 = 172_800.0;
 /// The periods at which work may repeat, in hours. Anything that repeats within one of them, such
 /// as every 20 minutes, repeats with it too.
 pub(super) const PERIOD_HOURS: [u64; 4] = [1, 6, 24, 168];
-
-/// Each earlier period counts this much less than the next, so a job that moves is followed in
-/// about three turns, and one missed turn changes little.
-pub(super) const TURN_WEIGHT: f64 = 0.85;
 
 /// The weight of a future in which nothing comes, where the latest period has 1. It keeps one
 /// chance burst from being taken for a timetable.

@@ -91,7 +91,7 @@ impl WaitTarget {
         if !is_excused {
             // A young count is short of a day's, and a small one must not make each task decide.
             let seen = 1.0 - (-now.since(self.since).as_secs_f64() / DAY_S).exp();
-            let daily = (self.started / seen.max(0.1)).max(5.0 / LATE_SHARE);
+            let daily = (self.started / seen.max(1e-3)).max(5.0 / LATE_SHARE);
             self.price *= (PRICE_GAIN * (late - LATE_SHARE * started) / daily).exp();
         }
         self.price = self.price.max(*PRICES.start()).min(*PRICES.end());

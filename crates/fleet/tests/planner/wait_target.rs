@@ -8,10 +8,11 @@ fn price(scene: &Scene) -> f64 {
     memory["wait_target"]["price"].as_f64().unwrap()
 }
 
-/// One full worker, beside twenty tasks that wait five minutes and are then taken.
+/// After a quiet morning, one full worker beside twenty tasks that wait five minutes and are then taken.
 fn late_tasks(max: u32, tags: &[(&str, &str)]) -> (Scene, Vec<Reason>) {
     let mut scene = Scene::new(&[&[("wait-target", "1m")], tags].concat());
     scene.snapshot.group.max = max;
+    scene.look_for(3 * 3600);
     scene.add(holding(4, 4));
     scene.set_queues(&[("jobs", 20, 4)]);
     let notes = scene.look_for(300).notes;

@@ -4,6 +4,7 @@ mod history;
 mod peers;
 mod penstock;
 mod report;
+mod wait_target;
 mod waits;
 mod world;
 

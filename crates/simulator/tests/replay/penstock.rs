@@ -140,3 +140,30 @@ fn a_task_that_the_last_receive_brings_has_the_whole_of_max_drain() {
     let outcome = run(&late, scenario, Policy::Penstock);
     assert_eq!((outcome.tasks[1].worker, outcome.killed), (0, 0));
 }
+
+#[test]
+fn no_empty_worker_stays_for_a_long_task_on_another() {
+    for seed in 0..6 {
+        // The long task's worker is closed while the others are fuller.
+        let trace = trace(&[(0, 3, 200), (0, 1, 3 * HOUR), (0, 8, 900)]);
+        let scenario = Scenario {
+            seed,
+            ..scenario(WorkerKind::Reporting)
+        };
+        let workers = run(&trace, scenario, Policy::Penstock).workers;
+        let staying = workers.iter().filter(|worker| worker.terminate > HOUR);
+        assert_eq!(staying.count(), 1, "seed {seed}");
+    }
+}
+
+#[test]
+fn workers_are_launched_ahead_of_demand_that_has_kept_climbing_before() {
+    // A script submits a long task every 5 s for ten minutes, at no regular time.
+    let begins = [0, 8_000, 21_000, 30_500];
+    let runs = begins.map(|begin| (0..120).map(move |n| (begin + 5 * n, 1, 1800)));
+    let trace = trace(&Vec::from_iter(runs.into_iter().flatten()));
+    let outcome = run(&trace, scenario(WorkerKind::Reporting), Policy::Penstock);
+    let last_run = &outcome.tasks[360..];
+    let waited: Second = last_run.iter().map(|task| task.start - task.arrival).sum();
+    assert!(waited / 120 < 80, "{} s each", waited / 120);
+}
