@@ -55,7 +55,7 @@ Parameters:
     Default: both
     AllowedValues: [both, scaler, stage]
   Architecture:
-    Description: The functions' processor. Give `sam build` the same value.
+    Description: The functions' processor. Give `sam build` the same value. arm64 has not been run.
     Type: String
     Default: x86_64
     AllowedValues: [x86_64, arm64]
