@@ -138,7 +138,7 @@ pub struct Agent {
     /// Whether the worker had written no status when it was last signalled.
     signalled_early: bool,
     /// Since when a worker that has had its signal has said that it holds nothing.
-    empty_since: Option<Time>,
+    empty_since: Option<f64>,
     tag_check: Option<TagCheck>,
 }
 
@@ -197,9 +197,12 @@ impl Agent {
         };
         let now = cloud.now();
         let is_empty = |status: Status| status.is_fresh(now) && status.held == 0;
-        self.empty_since =
-            matches!(process, ProcessState::Stopping(Some(status)) if is_empty(status))
-                .then(|| self.empty_since.unwrap_or(now));
+        self.empty_since = match process {
+            ProcessState::Stopping(Some(status)) if is_empty(status) => {
+                self.empty_since.or(Some(status.written_at))
+            }
+            _ => None,
+        };
         let situation = Situation {
             empty_since: self.empty_since,
             gate,

@@ -32,8 +32,8 @@ pub(super) struct Situation {
     pub(super) worker: ProcessState,
     /// Whether the worker had written no status when it was last signalled.
     pub(super) signalled_early: bool,
-    /// Since when a worker that has had its signal has said that it holds nothing.
-    pub(super) empty_since: Option<Time>,
+    /// When a worker that has had its signal first wrote that it holds nothing.
+    pub(super) empty_since: Option<f64>,
     pub(super) now: Time,
 }
 
@@ -66,10 +66,12 @@ impl Situation {
     /// miss one. But some take a second signal as "quit now", so one that has written a status
     /// gets another only after it has held nothing for a while: its last receive may bring a task.
     fn should_repeat_signal(self) -> bool {
-        let is_long_empty = |since| self.now.since(since) >= REPEAT_AFTER_EMPTY_FOR;
-        self.worker.status().is_none()
-            || self.signalled_early
-            || self.empty_since.is_some_and(is_long_empty)
+        let Some(status) = self.worker.status() else {
+            return true;
+        };
+        // By its own writes: if the clock steps back, a file that is stuck can look fresh.
+        let is_long = |since| status.written_at - since >= REPEAT_AFTER_EMPTY_FOR.as_secs_f64();
+        self.signalled_early || self.empty_since.is_some_and(is_long)
     }
 }
 
@@ -139,9 +141,10 @@ mod tests {
         for kind in [OrderKind::Open, OrderKind::Leave] {
             let action = |status| under(kind, Stopping(status)).action();
             assert_eq!((action(Some(busy)), action(Some(stale))), (None, None));
-            for (empty_for, expected) in [(59, None), (60, Some(Signal))] {
+            for (empty_for, expected) in [(0.0, None), (59.0, None), (60.0, Some(Signal))] {
                 let empty = Situation {
-                    empty_since: Some(NOW - Duration::from_secs(empty_for)),
+                    empty_since: Some(1_000.0 - empty_for),
+                    now: NOW + Duration::from_mins(2),
                     ..under(kind, Stopping(Some(status(|_| {}))))
                 };
                 assert_eq!(empty.action(), expected);

@@ -57,7 +57,9 @@ pub(super) fn size(snapshot: &Snapshot, estimates: &Estimates) -> Size {
 
     let free = |slots| Reason::Headroom { slots };
     let [launched, kept] = [spares.climb.launch, spares.climb.keep].map(|it| it + spares.headroom);
-    if launched > 0 {
+    // Tasks that only a doubtful load suggests would launch and release a worker for ever.
+    let is_doubt = |note: &Reason| matches!(note, Reason::LoadWithoutMessages { .. });
+    if launched > 0 && !estimates.notes.iter().any(is_doubt) {
         let needed = if waiting > 0 { launch.amount } else { running };
         launch.raise(needed + launched, free(launched));
     }

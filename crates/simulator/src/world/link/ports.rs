@@ -221,7 +221,13 @@ impl Table for Link {
     async fn forget(&self, group: &str, instance: &InstanceId) -> Result<(), CallError> {
         let id = instance.clone();
         let write = self.write(Call::Forget, group, move |shared, group| {
-            shared.referee.borrow_mut().forgotten(&id, shared.now());
+            // The referee hears of a termination only at the end of the second.
+            if shared
+                .cloud
+                .with_group(group, |it| it.machine(&id).is_some())
+            {
+                shared.referee.borrow_mut().forgotten(&id, shared.now());
+            }
             at_once(shared.cloud.forget(group, &id))
         });
         write.await
