@@ -1,4 +1,4 @@
-# Pushing a tag such as v0.1.0 drafts a release with the binaries and the Celery plugin.
+# Pushing a tag such as v0.1.0 drafts a release with all that scripts/build-release makes.
 name: release
 
 on:
@@ -9,50 +9,34 @@ permissions:
   contents: read
 
 jobs:
-  binary:
-    strategy:
-      matrix:
-        include:
-          - {architecture: x86_64, runner: ubuntu-24.04}
-          - {architecture: aarch64, runner: ubuntu-24.04-arm}
-    runs-on: ${{ matrix.runner }}
-    env:
-      BINARY: dist/penstock-${{ matrix.architecture }}-linux
-    steps:
-      - uses: actions/checkout@v5
-        with: {persist-credentials: false}
-      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - run: scripts/build-release ${{ matrix.architecture }}
-      - name: Check that the binary is the tagged version, and that it works
-        run: |
-          test "$("$BINARY" --version)" = "penstock ${GITHUB_REF_NAME#v}"
-          "$BINARY" demo --json | jq --exit-status '.killed == 0 and .done == .tasks'
-      - uses: actions/upload-artifact@v4
-        with:
-          name: ${{ matrix.architecture }}
-          path: ${{ env.BINARY }}
-
-  plugin:
+  build:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}
-      - run: pipx run build==1.2.2 --wheel --outdir dist python
+      - name: Install Rust, and an emulator for the arm64 checks
+        run: |
+          rustup toolchain install 1.95 --profile minimal --target aarch64-unknown-linux-gnu
+          rustup default 1.95
+          sudo apt-get update
+          sudo apt-get install --yes qemu-user libc6-arm64-cross libgcc-s1-arm64-cross
+      - run: scripts/build-release x86_64 aarch64
+      - run: scripts/check-release
+      - name: Check that the tag is the version
+        run: test "$(dist/penstock-x86_64-linux --version)" = "penstock ${GITHUB_REF_NAME#v}"
       - uses: actions/upload-artifact@v4
-        with:
-          name: plugin
-          path: dist/*.whl
+        with: {name: dist, path: dist}
 
-  release:
-    needs: [binary, plugin]
+  # Only this job may write, and it runs no code from the repository or its dependencies.
+  publish:
+    needs: build
     runs-on: ubuntu-24.04
     permissions:
       contents: write
     steps:
       - uses: actions/download-artifact@v5
-        with: {merge-multiple: true}
-      - run: sha256sum penstock* >SHA256SUMS
-      - run: gh release create "$GITHUB_REF_NAME" --draft --generate-notes --verify-tag penstock* SHA256SUMS
+        with: {name: dist, path: dist}
+      - run: gh release create "$GITHUB_REF_NAME" --draft --generate-notes --verify-tag dist/*
         env:
           GH_REPO: ${{ github.repository }}
           GH_TOKEN: ${{ github.token }}

@@ -100,19 +100,11 @@ Resources:
             retry aws s3 cp --recursive --region ${AWS::Region} s3://${ArtifactBucket}/celery-fleet/ /opt/app
             cd /opt/app
             python3.11 -m venv venv
-            retry venv/bin/pip install --requirement requirements.txt ./penstock_celery-*.whl
+            retry venv/bin/pip install --requirement requirements.txt ./penstock_celery-*.whl ./penstock-*_"$(uname -m)".whl
 
-            useradd --system --create-home penstock
-            install "penstock-$(uname -m)-linux" /usr/local/bin/penstock
-            install -m 644 penstock-agent.service /etc/systemd/system/
-            mkdir /etc/penstock
-            cat >/etc/penstock/agent.env <<END
-            AWS_REGION=${AWS::Region}
-            QUEUE_URL=${Queue}
-            PENSTOCK_TABLE=${PenstockStack}
-            PENSTOCK_COMMAND=/opt/app/venv/bin/celery --workdir /opt/app --app tasks worker --concurrency ${Slots} --loglevel info
-            END
-            systemctl enable --now penstock-agent
+            venv/bin/penstock agent install --table ${PenstockStack} \
+              --env AWS_REGION=${AWS::Region} --env QUEUE_URL=${Queue} \
+              -- venv/bin/celery --app tasks worker --concurrency ${Slots} --loglevel info
 
   SecurityGroup:
     Type: AWS::EC2::SecurityGroup
