@@ -132,6 +132,11 @@ mod tests {
     }
 
     #[test]
+    fn a_hold_takes_its_group_and_then_its_number() {
+        Command::try_parse_from(["penstock", "hold", "workers", "2", "--for", "1h"]).unwrap();
+    }
+
+    #[test]
     fn a_closed_pipe_is_told_from_other_failures() {
         let closed = || io::Error::from(io::ErrorKind::BrokenPipe);
         assert!(is_closed_pipe(

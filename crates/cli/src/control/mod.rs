@@ -40,7 +40,7 @@ The fleet still grows beyond the hold if there is work for more."
         selection: Selection,
 
         /// How many workers, or units of capacity in a group with weights
-        #[arg(value_name = "N")]
+        #[arg(value_name = "N", index = 2)]
         workers: u32,
 
         /// When the workers are to be ready, written as for --until [default: now]
@@ -111,7 +111,7 @@ pub(crate) struct Closing {
 
 /// `status` can do without its first argument, and these commands cannot.
 fn target(name: &'static str, help: &'static str) -> impl FnOnce(Arg) -> Arg {
-    move |arg| arg.required(true).value_name(name).help(help)
+    move |arg| arg.required(true).index(1).value_name(name).help(help)
 }
 
 #[tokio::main(flavor = "current_thread")]

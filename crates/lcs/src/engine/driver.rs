@@ -121,15 +121,15 @@ impl<S: Stage, Q: Source> Driver<S, Q> {
                 until: now + self.drain_limit,
             };
         }
+        // A receive that is cut off can still take messages, which then stay hidden.
+        let is_busy = self.items.any_running() || self.poller.open() > 0;
         let outcome = match self.state {
             State::HandingBack { .. } => return,
             _ if self.deadline.is_some_and(|deadline| now >= deadline) => Outcome::Failed(
                 Failure::new(FailureKind::TimedOut, "not finished by the deadline"),
             ),
             State::Draining { .. } if request == StopRequest::Abort => Outcome::Released,
-            State::Draining { .. } if self.handle.is_under_agent() && self.items.any_running() => {
-                return;
-            }
+            State::Draining { .. } if self.handle.is_under_agent() && is_busy => return,
             State::Draining { until } if now >= until => Outcome::Released,
             State::Running | State::Draining { .. } => return,
         };
