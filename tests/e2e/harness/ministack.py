@@ -93,14 +93,14 @@ def _listening(port):
 
 
 @contextlib.contextmanager
-def ministack(folder):
+def ministack(folder, iam=True):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     settings = environment(
         url,  # Functions inherit the endpoint. Without it they would call AWS.
-        AUTH="true",
+        AUTH=str(iam).lower(),
         BIND_HOST="127.0.0.1",
         GATEWAY_PORT=str(port),
         # These listeners ignore BIND_HOST.

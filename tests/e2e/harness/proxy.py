@@ -97,7 +97,8 @@ class Handler(BaseHTTPRequestHandler):
             if name.lower() != "connection":
                 self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(content)
+        if self.command != "HEAD":
+            self.wfile.write(content)
 
 
 @contextlib.contextmanager

@@ -17,11 +17,12 @@ from typing import Any
 
 import boto3
 
-from harness.processes import BINARIES, aws_settings, environment, moto_server, running
+from harness.ministack import ministack
+from harness.processes import BINARIES, aws_settings, environment, running
 from harness.proxy import proxy
 
 WORKERS = 3
-# moto's calls slow down with the length of the queue, so it is topped up rather than filled.
+# An emulator's calls slow down with the length of the queue, so it is topped up rather than filled.
 LONGEST_QUEUE = 300
 FAULTS = {"fail": 0.03, "throttle": 0.02, "stall": 0.01, "cut": 0.02, "deny": 0.005}
 UPPER_CASE = """
@@ -40,12 +41,12 @@ def content(index: int) -> bytes:
 
 
 class Soak:
-    def __init__(self, moto: str, folder: Path, faults: dict[str, float]) -> None:
-        self.moto, self.folder, self.faults = moto, folder, faults
+    def __init__(self, endpoint: str, folder: Path, faults: dict[str, float]) -> None:
+        self.endpoint, self.folder, self.faults = endpoint, folder, faults
         self.random = random.Random(1)
-        session = boto3.Session("test", "test", region_name=aws_settings(moto)["AWS_REGION"])
-        self.s3 = session.client("s3", endpoint_url=moto)
-        self.sqs = session.client("sqs", endpoint_url=moto)
+        session = boto3.Session("test", "test", region_name=aws_settings(endpoint)["AWS_REGION"])
+        self.s3 = session.client("s3", endpoint_url=endpoint)
+        self.sqs = session.client("sqs", endpoint_url=endpoint)
         self.s3.create_bucket(Bucket="soak")
         queue = self.sqs.create_queue(QueueName="soak", Attributes={"VisibilityTimeout": "10"})
         self.queue = queue["QueueUrl"]
@@ -91,7 +92,8 @@ class Soak:
         with contextlib.suppress(OSError, IndexError):
             lists = Path(f"/proc/{worker.pid}/task").glob("*/children")
             children = [child for file in lists for child in file.read_text().split()]
-            stages = [c for c in children if b"stage.py" in Path(f"/proc/{c}/cmdline").read_bytes()]
+            # Not the stage's name: any child has the worker's own command line until its exec.
+            stages = [c for c in children if b"stdin" in Path(f"/proc/{c}/cmdline").read_bytes()]
             os.kill(int(self.random.choice(stages)), signal.SIGKILL)
             return True
         return False
@@ -107,7 +109,7 @@ class Soak:
         deleted: list[str] = []
         deleted_unsaved: list[str] = []
         with contextlib.ExitStack() as stack:
-            between = stack.enter_context(proxy(self.moto, self.fault_for))
+            between = stack.enter_context(proxy(self.endpoint, self.fault_for))
 
             def on_delete(body: str) -> None:
                 deleted.append(key := json.loads(body)["key"])
@@ -159,8 +161,9 @@ class Soak:
 
 
 def main(messages: int, stage: str) -> int:
-    with tempfile.TemporaryDirectory() as folder, moto_server(Path(folder)) as moto:
-        soak = Soak(moto, Path(folder), FAULTS | {"hang": 0.0005})
+    # moto would take several times as long over so many calls.
+    with tempfile.TemporaryDirectory() as folder, ministack(Path(folder), iam=False) as account:
+        soak = Soak(account.url, Path(folder), FAULTS | {"hang": 0.0005})
         result = soak.run(messages, kill_every=200, python={"exec": False, "python": True}[stage])
     print(json.dumps(result, indent=2))
     return bool(result["deleted_without_output"] or result["missing_or_broken_outputs"])
