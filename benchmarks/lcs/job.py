@@ -6,6 +6,8 @@ import time
 
 LOAD, COMPUTE, SAVE = 0.2, 0.08, 0.1
 CORES = len(os.sched_getaffinity(0))
+# More than any runner finishes. Ray loads them all first, and more would cost it its first seconds.
+ITEMS = 700 * CORES
 BLOCK = bytes(256 << 10)
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 import os
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -10,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import python_job as job
-from job import COMPUTE, CORES, LOAD, SAVE
+from job import CORES, ITEMS
 
-ITEMS = 2000 * CORES
 # Over twice the loads that ten times slower IO needs at once, and five times the saves.
 GENEROUS = 64 * CORES
+# Rows in one of Ray's blocks. Small ones flow evenly, and large ones cost less to schedule.
+RAY_BLOCK = 16
 Row = dict[str, Any]
 
 
@@ -45,18 +45,16 @@ def pool(setting: str) -> None:
 def spdl(setting: str) -> None:
     from spdl.pipeline import PipelineBuilder
 
-    # Tuned is what Little's law asks for at the usual latencies, and half as much again.
-    tuned = [math.ceil(1.5 * CORES * seconds / COMPUTE) for seconds in (LOAD, SAVE)]
-    loads, saves = {"defaults": (1, 1), "tuned": tuned, "generous": (GENEROUS, GENEROUS)}[setting]
+    # For compute, twice the processes, so that none waits for the event loop to hand it work.
+    io, computes = (1, 1) if setting == "defaults" else (GENEROUS, 2 * CORES)
     processes = ProcessPoolExecutor()
     processes.submit(int).result()
     pipeline = (
         PipelineBuilder()
         .add_source(itertools.count())
-        .pipe(job.load, concurrency=loads)
-        # Twice the processes, so that none waits for the event loop to hand it work.
-        .pipe(job.compute, executor=processes, concurrency=1 if loads == 1 else 2 * CORES)
-        .pipe(functools.partial(job.save, None), concurrency=saves)
+        .pipe(job.load, concurrency=io)
+        .pipe(job.compute, executor=processes, concurrency=computes)
+        .pipe(functools.partial(job.save, None), concurrency=io)
         .add_sink(ITEMS)
         .build(num_threads=CORES)
     )
@@ -80,7 +78,7 @@ def start_ray() -> Any:
     from ray._private.node import Node
 
     Node.start_api_server = lambda *_, **__: None
-    ray.init(num_cpus=CORES, include_dashboard=False, _temp_dir=f"{job.FOLDER}/ray")
+    ray.init("local", num_cpus=CORES, include_dashboard=False, _temp_dir=f"{job.FOLDER}/ray")
     ray.data.DataContext.get_current().enable_progress_bars = False
     return ray
 
@@ -103,23 +101,19 @@ def ray_data(setting: str) -> None:
             await job.save(None, row["data"])
             return {"saved": True}
 
-    # Small blocks flow evenly, and large ones cost less to schedule.
-    block = int(os.environ.get("RAY_BLOCK", 16))
-    ray = start_ray()
-
-    def async_actor() -> dict[str, Any]:
-        calls = 2 * GENEROUS // block
-        strategy = ray.data.ActorPoolStrategy(size=1, max_concurrent_calls_per_actor=calls)
-        return {"compute": strategy, "num_cpus": 0}
-
-    blocks = [list(range(at, at + block)) for at in range(0, ITEMS, block)]
-    rows = ray.data.from_items(list(range(ITEMS)), override_num_blocks=len(blocks))
-    rows = rows.map(Load, **async_actor())
-
     class Compute:
         def __call__(self, row: Row) -> Row:
             return compute(row)
 
+    ray = start_ray()
+
+    def async_actor() -> dict[str, Any]:
+        calls = 2 * GENEROUS // RAY_BLOCK
+        strategy = ray.data.ActorPoolStrategy(size=1, max_concurrent_calls_per_actor=calls)
+        return {"compute": strategy, "num_cpus": 0}
+
+    rows = ray.data.from_items(list(range(ITEMS)), override_num_blocks=ITEMS // RAY_BLOCK)
+    rows = rows.map(Load, **async_actor())
     workers = ray.data.ActorPoolStrategy(size=CORES, max_concurrent_calls_per_actor=2)
     rows.map(Compute, compute=workers, num_cpus=1).map(Save, **async_actor()).materialize()
 

@@ -15,15 +15,15 @@ from pydoc_data.topics import topics
 from statistics import linear_regression, median
 
 from harness.processes import ROOT, eventually
-from job import CORES
+from job import ITEMS
 from pipelines import LIMIT, Point, Trace, plot
 from system import HERE, RELEASE, cpu_seconds, family, proportional_mib
 
 PENSTOCK = os.environ.get("PENSTOCK_BINARY", RELEASE / "penstock")
 Command = list[str | Path]
 # IO turns ten times slower at the first of these seconds, and the run ends at the second.
-SLOW_FROM, END = 13, 33
-SETTLED = {"usual": (3, SLOW_FROM), "slow": (END - 10, END)}
+SLOW_FROM, END = 9, 24
+SETTLED = {"usual": (2, SLOW_FROM), "slow": (END - 7, END)}
 
 
 @contextlib.contextmanager
@@ -93,13 +93,13 @@ def peers() -> None:
     def peer(*words: str) -> Command:
         return [sys.executable, HERE / "python_peers.py", *words]
 
-    alone, _ = watch(peer("alone", ""), 8, 8)
-    print(f"the limit is {LIMIT:.0f} a second; compute alone gets {rate(alone, 1, 8) / LIMIT:.1%}")
+    alone, _ = watch(peer("alone", ""), 6, 6)
+    print(f"the limit is {LIMIT:.0f} a second; compute alone gets {rate(alone, 1, 6) / LIMIT:.1%}")
     traces = {}
-    with empty_files(2000 * CORES) as source:
+    with empty_files(ITEMS) as source:
         runners = {"penstock": penstock(HERE / "python_job.py", source)}
         for name in ["pool", "spdl", "ray"]:
-            for setting in ["generous", *["tuned"] * (name == "spdl"), "defaults"]:
+            for setting in ["generous", "defaults"]:
                 runners[f"{name}, {setting}"] = peer(name, setting)
         for name, command in runners.items():
             traces[name], memory = watch(command)
@@ -110,19 +110,21 @@ def peers() -> None:
                     f" CPU {span.cpu_percent:5.1f}%, {span.mean_held:4.0f} items, {mib:.0f} MiB",
                     flush=True,
                 )
-    shown = {name: traces[name] for name in ["penstock", "spdl, tuned", "spdl, generous"]}
+            change = traces[name].span(SLOW_FROM, SETTLED["slow"][0])
+            print(f"{name:15}{change.rate / LIMIT:13.1%} between the two")
+    shown = {name: traces[name] for name in ["penstock", "pool, generous", "pool, defaults"]}
     plot(shown, [("normal", SLOW_FROM), ("slow", END - SLOW_FROM)], "lcs-slowdown.svg")
 
 
 def targets() -> None:
     def paced(percent: int) -> None:
         command = penstock(HERE / "python_job.py", source, "--cpu-target", str(percent))
-        shares = [each.cpu_percent for each in watch(command, 18, 36)[0].windows(20, start=6)]
+        shares = [each.cpu_percent for each in watch(command, 13, 26)[0].windows(15, start=5)]
         print(
-            f"{percent}%: every 20 s is from {min(shares):.1f}% to {max(shares):.1f}%", flush=True
+            f"{percent}%: every 15 s is from {min(shares):.1f}% to {max(shares):.1f}%", flush=True
         )
 
-    with empty_files(2000 * CORES) as source:
+    with empty_files(ITEMS) as source:
         # Runs that fit on the machine together share it.
         for together in [(30, 50), (70,)]:
             list(ThreadPoolExecutor().map(paced, together))
@@ -153,16 +155,19 @@ def embeddings() -> None:
     stage = ROOT / "examples/embeddings/embed.py"
     # This fills the model's cache. Without the network, no start asks whether it is out of date.
     subprocess.run([sys.executable, stage], input=b"", check=True)
-    with files(topics) as source, files({}) as out:
+    texts = dict(sorted(topics.items())[::4])
+    with files(texts) as source, files({}) as out:
         through_exec: Command = [PENSTOCK, "run", "exec", "--from", source, "--to", out / "exec"]
         runs = {
             "python": penstock(stage, source, "--to", out / "python", "--json"),
             "exec": [*through_exec, "--json", "--", sys.executable, stage],
         }
-        print(f"{len(topics)} texts, {sum(map(len, topics.values())):,} characters")
+        print(f"{len(texts)} texts, {sum(map(len, texts.values())):,} characters")
         for name, command in runs.items():
+            before = cpu_seconds(os.getpid())
             seconds, _ = timed(command, HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1")
-            print(f"{name:7}{seconds:5.1f} s", flush=True)
+            cpu = cpu_seconds(os.getpid()) - before
+            print(f"{name:7}{seconds:5.1f} s, and {cpu:.1f} s of CPU", flush=True)
         assert all(
-            (out / "exec" / t).read_text() == (out / "python" / t).read_text() for t in topics
+            (out / "exec" / t).read_text() == (out / "python" / t).read_text() for t in texts
         )
