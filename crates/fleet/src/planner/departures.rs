@@ -1,7 +1,7 @@
 //! Sees out the workers that are no longer capacity.
 
 use super::workers::{Health, Worker, WorkerSet};
-use crate::{Action, Change, Lifecycle, OrderKind, Reason, Settings, Snapshot, Workers};
+use crate::{Action, Change, Lifecycle, OrderKind, Reason, Settings, Snapshot, Time, Workers};
 use std::time::Duration;
 
 /// An instance that is neither listed nor heard from for this long is gone, however stale the list.
@@ -83,16 +83,18 @@ pub(super) fn exits(settings: &Settings, snapshot: &Snapshot, workers: &WorkerSe
         }
     }
 
-    let gone = workers
-        .unlisted
-        .iter()
-        .filter(|item| snapshot.now.since(item.touched_at()) >= GONE_AFTER);
-    actions.extend(gone.map(|item| {
-        Change::Forget {
-            instance: item.instance.clone(),
+    for item in &workers.unlisted {
+        let (instance, touched_at) = (item.instance.clone(), item.touched_at());
+        if touched_at == Time::default() {
+            // Damage has left it no date, and a stale list may only be missing a new instance.
+            // An order dates it.
+            let order = OrderKind::Pause;
+            let dated = Change::Order { instance, order }.because(Reason::Gone);
+            actions.extend(item.seal.is_none().then_some(dated));
+        } else if snapshot.now.since(touched_at) >= GONE_AFTER {
+            actions.push(Change::Forget { instance }.because(Reason::Gone));
         }
-        .because(Reason::Gone)
-    }));
+    }
     actions
 }
 

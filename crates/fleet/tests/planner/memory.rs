@@ -1,7 +1,7 @@
 //! Stored memories: old ones, large ones and damaged ones.
 
 use crate::scene::*;
-use fleet::{Memory, Reason};
+use fleet::{Change, Memory, Order, Reason, WorkerItem};
 use serde_json::{Value, json};
 
 const FIRST_RELEASE: &str = include_str!("../first-release-memory.json");
@@ -130,4 +130,16 @@ fn no_number_in_a_memory_panics_or_stops_a_start_from_zero() {
             assert!(resized_to(&plan) >= Some(1), "{pointer} = {value}: {plan}");
         }
     }
+}
+
+#[test]
+fn an_unlisted_item_that_damage_has_left_no_date_is_dated_and_not_deleted() {
+    let mut scene = Scene::new(&[]);
+    scene.snapshot.items.push(WorkerItem {
+        order: Some(Order::UNREADABLE),
+        ..WorkerItem::blank("i-new".into())
+    });
+    let plan = scene.look_after(10);
+    let changes = Vec::from_iter(plan.actions.iter().map(|action| &action.change));
+    assert!(matches!(changes[..], [Change::Order { .. }]), "{plan}");
 }
