@@ -416,7 +416,7 @@ Resources:
                   - autoscaling:TerminateInstanceInAutoScalingGroup
                 Resource: !Sub arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/*
                 Condition:
-                  StringEquals: {"aws:ResourceTag/penstock:stack": !Ref AWS::StackName}
+                  StringEquals: {aws:ResourceTag/penstock:stack: !Ref AWS::StackName}
               - Sid: CountMessages # Any account: a queue elsewhere must also grant this itself.
                 Effect: Allow
                 Action: [sqs:GetQueueAttributes, sqs:GetQueueUrl]
@@ -501,7 +501,7 @@ Resources:
                   - autoscaling:RecordLifecycleActionHeartbeat
                 Resource: !Sub arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/*
                 Condition:
-                  StringEquals: {"aws:ResourceTag/penstock:stack": !Ref AWS::StackName}
+                  StringEquals: {aws:ResourceTag/penstock:stack: !Ref AWS::StackName}
               - Sid: CountMessages
                 Effect: Allow
                 Action: [sqs:GetQueueAttributes, sqs:GetQueueUrl]
@@ -515,7 +515,7 @@ Resources:
                 Action: [dynamodb:UpdateItem]
                 Resource: !GetAtt Table.Arn
                 Condition:
-                  ForAllValues:StringLike: {"dynamodb:LeadingKeys": ["workers#*"]}
+                  ForAllValues:StringLike: {dynamodb:LeadingKeys: ["workers#*"]}
               - Sid: Log
                 Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
@@ -538,7 +538,7 @@ Resources:
             Action: [dynamodb:GetItem]
             Resource: !GetAtt Table.Arn
             Condition:
-              ForAllValues:StringLike: {"dynamodb:LeadingKeys": ["workers#*"]}
+              ForAllValues:StringLike: {dynamodb:LeadingKeys: ["workers#*"]}
           - Sid: ReportAndSeal
             Effect: Allow
             Action: [dynamodb:UpdateItem]
@@ -597,7 +597,7 @@ Resources:
             Action: [dynamodb:DeleteItem, dynamodb:PutItem]
             Resource: !GetAtt Table.Arn
             Condition:
-              ForAllValues:StringLike: {"dynamodb:LeadingKeys": ["controls#*"]}
+              ForAllValues:StringLike: {dynamodb:LeadingKeys: ["controls#*"]}
 
   # ---- The stage ----
 
@@ -681,7 +681,7 @@ Resources:
             Action: sqs:SendMessage
             Resource: !GetAtt StageQueue.Arn
             Condition:
-              StringEquals: {"aws:SourceAccount": !Ref AWS::AccountId}
+              StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}
           - !If
             - WatchesExistingBucket
             - Sid: EventsFromTheRule
@@ -690,7 +690,7 @@ Resources:
               Action: sqs:SendMessage
               Resource: !GetAtt StageQueue.Arn
               Condition:
-                ArnEquals: {"aws:SourceArn": !GetAtt ExistingBucketRule.Arn}
+                ArnEquals: {aws:SourceArn: !GetAtt ExistingBucketRule.Arn}
             - !Ref AWS::NoValue
 
   StageRunner:
@@ -845,7 +845,7 @@ Resources:
                   Action: [kms:Decrypt, kms:GenerateDataKey]
                   Resource: !Ref BucketKey
                   Condition:
-                    StringEquals: {"kms:ViaService": !Sub "s3.${AWS::Region}.amazonaws.com"}
+                    StringEquals: {kms:ViaService: !Sub "s3.${AWS::Region}.amazonaws.com"}
                 - !Ref AWS::NoValue
               - Sid: Log
                 Effect: Allow

@@ -5,62 +5,81 @@
 BUILT/ARCHITECTURE/FUNCTION/bootstrap is each program, as cargo-lambda leaves it.
 """
 
+import copy
 import hashlib
-import re
+import json
 import sys
 import tomllib
 import zipfile
 from pathlib import Path
+from typing import Any
+
+import yaml
 
 ROOT = Path(__file__).resolve().parents[1]
 LAMBDA_ARCHITECTURES = {"x86_64": "x86_64", "aarch64": "arm64"}
 
-BUILT_FUNCTION = re.compile(
-    r"    Metadata:\n"
-    r"      BuildMethod: rust-cargolambda\n"
-    r"      BuildProperties: \{Binary: (?P<binary>[\w-]+)\}\n"
-    r"(?P<between>(?:    .*\n)*?)"
-    r"      CodeUri: \.\n"
-)
+CODE_PARAMETERS = {
+    "CodeBucket": {
+        "Description": "A bucket in this region that holds this release's zip files.",
+        "Type": "String",
+        "AllowedPattern": "^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$",
+        "ConstraintDescription": "must be a bucket's name, without s3:// or a path",
+    },
+    "CodePrefix": {
+        "Description": "The folder that holds them.",
+        "Type": "String",
+        "Default": "penstock/",
+        "AllowedPattern": "^(.+/)?$",
+        "ConstraintDescription": "must be empty or end in /",
+    },
+}
 
-CODE_PARAMETERS = r"""
-Parameters:
-  CodeBucket:
-    Description: A bucket in this region that holds this release's zip files.
-    Type: String
-    AllowedPattern: ^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$
-    ConstraintDescription: must be a bucket's name, without s3:// or a path
-  CodePrefix:
-    Description: The folder that holds them.
-    Type: String
-    Default: penstock/
-    AllowedPattern: ^(.+/)?$
-    ConstraintDescription: must be empty or end in /
-"""
+Template = dict[str, Any]
 
 
-def release_template(source: str, build: str, architectures: list[str]) -> str:
-    """template.yaml, with each function's code in a bucket and no longer built from source."""
+def read_template() -> Template:
+    """template.yaml, with each `!Tag value` in the form that JSON templates use."""
 
-    def from_bucket(function: re.Match[str]) -> str:
-        key = "${CodePrefix}" + zip_name(function["binary"], build, "${Architecture}")
-        code = f"      CodeUri:\n        Bucket: !Ref CodeBucket\n        Key: !Sub {key}\n"
-        return function["between"] + code
+    class Loader(yaml.SafeLoader):
+        pass
 
-    template, count = BUILT_FUNCTION.subn(from_bucket, source)
-    if count != source.count("AWS::Serverless::Function"):
-        raise SystemExit("a function in template.yaml does not match BUILT_FUNCTION")
-    changes = {
-        "\nParameters:\n": CODE_PARAMETERS,
-        "Parameters: [Parts, ": "Parameters: [CodeBucket, CodePrefix, Parts, ",
-        " Give `sam build` the same value.": "",
-        "Default: x86_64\n": f"Default: {architectures[0]}\n",
-        "AllowedValues: [x86_64, arm64]": f"AllowedValues: [{', '.join(architectures)}]",
+    def intrinsic(loader: Loader, tag: str, node: yaml.Node) -> dict[str, Any]:
+        value = getattr(loader, f"construct_{node.id}")(node)
+        if tag == "GetAtt" and isinstance(value, str):
+            value = value.split(".", 1)
+        return {tag if tag in ("Ref", "Condition") else f"Fn::{tag}": value}
+
+    Loader.add_multi_constructor("!", intrinsic)
+    return dict(yaml.load((ROOT / "template.yaml").read_text(), Loader))
+
+
+def functions(template: Template) -> dict[str, Any]:
+    """Each function's resource, by the name of its binary."""
+    return {
+        resource["Metadata"]["BuildProperties"]["Binary"]: resource
+        for resource in template["Resources"].values()
+        if resource["Type"] == "AWS::Serverless::Function"
     }
-    for old, new in changes.items():
-        if template.count(old) != 1:
-            raise SystemExit(f"template.yaml must have {old!r} once")
-        template = template.replace(old, new)
+
+
+def release_template(source: Template, build: str, architectures: list[str]) -> Template:
+    """The template, with each function's code in a bucket and no longer built from source."""
+    template = copy.deepcopy(source)
+    for binary, function in functions(template).items():
+        del function["Metadata"]
+        function["Properties"]["CodeUri"] = {
+            "Bucket": {"Ref": "CodeBucket"},
+            "Key": {"Fn::Sub": "${CodePrefix}" + zip_name(binary, build, "${Architecture}")},
+        }
+    template["Parameters"] = CODE_PARAMETERS | template["Parameters"]
+    template["Parameters"]["Architecture"] |= {
+        "Description": "The functions' processor.",
+        "Default": architectures[0],
+        "AllowedValues": architectures,
+    }
+    groups = template["Metadata"]["AWS::CloudFormation::Interface"]["ParameterGroups"]
+    groups.insert(0, {"Label": {"default": "Code"}, "Parameters": list(CODE_PARAMETERS)})
     return template
 
 
@@ -84,17 +103,19 @@ def write_zip(program: Path, path: Path) -> None:
 
 
 def package(built: Path, dist: Path, architectures: list[str]) -> None:
-    source = (ROOT / "template.yaml").read_text()
+    source = read_template()
     programs = {
         (name, LAMBDA_ARCHITECTURES[architecture]): built / architecture / name / "bootstrap"
-        for name in (function["binary"] for function in BUILT_FUNCTION.finditer(source))
+        for name in functions(source)
         for architecture in architectures
     }
     build = build_name(list(programs.values()))
     for (name, architecture), program in programs.items():
         write_zip(program, dist / zip_name(name, build, architecture))
     offered = [name for rust, name in LAMBDA_ARCHITECTURES.items() if rust in architectures]
-    (dist / "template.yaml").write_text(release_template(source, build, offered))
+    # JSON, because Terraform's AWS provider cannot parse all of template.yaml's YAML.
+    text = json.dumps(release_template(source, build, offered), indent=2)
+    (dist / "template.json").write_text(text + "\n")
 
 
 if __name__ == "__main__":

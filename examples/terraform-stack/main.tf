@@ -13,7 +13,7 @@ terraform {
 }
 
 locals {
-  template = "${var.release}/template.yaml"
+  template = "${var.release}/template.json"
   s3_host  = trimprefix(aws_s3_bucket.code.bucket_regional_domain_name, "${aws_s3_bucket.code.id}.")
 }
 
@@ -37,7 +37,7 @@ resource "aws_s3_object" "function" {
 resource "aws_s3_object" "template" {
   bucket = aws_s3_bucket.code.id
   # The stack is updated only when its template's URL changes.
-  key    = "penstock/template-${filesha256(local.template)}.yaml"
+  key    = "penstock/template-${filesha256(local.template)}.json"
   source = local.template
 
   lifecycle {
@@ -45,7 +45,7 @@ resource "aws_s3_object" "template" {
 
     precondition {
       condition     = length(aws_s3_object.function) > 0
-      error_message = "The folder ${var.release} has no zip files. Put a release's template.yaml and zips there."
+      error_message = "The folder ${var.release} has no zip files. Put a release's template.json and zips there."
     }
   }
 }

@@ -1,5 +1,5 @@
 variable "release" {
-  description = "A folder that holds one release's template.yaml and zip files."
+  description = "A folder that holds one release's template.json and zip files."
   type        = string
 }
 

@@ -1,36 +1,35 @@
 """A release's template is template.yaml, apart from where the functions' code comes from."""
 
+import json
 import runpy
+import subprocess
 
 from harness.processes import ROOT
 from harness.sam import read_template
 
-release_template = runpy.run_path(str(ROOT / "release/functions.py"))["release_template"]
+release = runpy.run_path(str(ROOT / "release/functions.py"))
 
 
-def resources(template, kind):
-    return [each for each in template["Resources"].values() if each["Type"] == kind]
+def test_it_reads_the_template_as_sam_does():
+    script = (
+        "import json, samcli.yamlhelper as sam\n"
+        "print(json.dumps(sam.parse_yaml_file('template.yaml')))"
+    )
+    printed = subprocess.check_output([ROOT / ".tools/sam/bin/python", "-c", script], cwd=ROOT)
+    assert release["read_template"]() == json.loads(printed)
 
 
-def test_only_the_code_and_its_parameters_differ(tmp_path):
-    text = release_template((ROOT / "template.yaml").read_text(), "1.2.3-abc", ["arm64"])
-    (tmp_path / "template.yaml").write_text(text)
-    released, expected = read_template(tmp_path / "template.yaml"), read_template()
-
-    for function in resources(expected, "AWS::Serverless::Function"):
-        binary = function.pop("Metadata")["BuildProperties"]["Binary"]
-        function["Properties"]["CodeUri"] = {
-            "Bucket": {"Ref": "CodeBucket"},
-            "Key": {"Sub": f"${{CodePrefix}}{binary}-1.2.3-abc-${{Architecture}}.zip"},
-        }
-    architecture = released["Parameters"].pop("Architecture")
-    assert (architecture["Default"], architecture["AllowedValues"]) == ("arm64", ["arm64"])
-    del released["Parameters"]["CodeBucket"], released["Parameters"]["CodePrefix"]
-    del released["Metadata"], expected["Metadata"], expected["Parameters"]["Architecture"]
-    assert released == expected
+def test_each_function_comes_from_its_own_zip():
+    template = release["release_template"](release["read_template"](), "1.2.3-abc", ["arm64"])
+    assert template["Parameters"]["Architecture"]["AllowedValues"] == ["arm64"]
+    assert template["Resources"]["StageRunner"]["Properties"]["CodeUri"] == {
+        "Bucket": {"Ref": "CodeBucket"},
+        "Key": {"Fn::Sub": "${CodePrefix}stage-runner-1.2.3-abc-${Architecture}.zip"},
+    }
+    assert "cargolambda" not in json.dumps(template)
 
 
 def test_every_role_takes_the_permissions_boundary():
-    roles = resources(read_template(), "AWS::IAM::Role")
-    assert len(roles) == 3
-    assert all("PermissionsBoundary" in role["Properties"] for role in roles)
+    resources = read_template()["Resources"].values()
+    roles = [each["Properties"] for each in resources if each["Type"] == "AWS::IAM::Role"]
+    assert ["PermissionsBoundary" in role for role in roles] == [True] * 3

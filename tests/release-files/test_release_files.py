@@ -48,7 +48,7 @@ def test_the_checksums_match():
 
 
 def test_the_template_passes_the_linter():
-    subprocess.run([ROOT / ".tools/sam/bin/cfn-lint", DIST / "template.yaml"], check=True)
+    subprocess.run([ROOT / ".tools/sam/bin/cfn-lint", DIST / "template.json"], check=True)
 
 
 def test_the_wheel_is_all_that_a_machine_with_no_rust_needs(tmp_path):

@@ -39,17 +39,17 @@ output "outputs" {
 def next_release(folder):
     """The same programs, under the names that another build would give them."""
     folder.mkdir()
-    template = (ROOT / "dist/template.yaml").read_text()
+    template = (ROOT / "dist/template.json").read_text()
     for path in (ROOT / "dist").glob("*.zip"):
         stem, architecture = path.name.rsplit("-", 1)
         shutil.copy(path, folder / f"{stem}.next-{architecture}")
         template = template.replace(f"{stem}-$", f"{stem}.next-$")
-    (folder / "template.yaml").write_text(template)
+    (folder / "template.json").write_text(template)
     return folder
 
 
 def test_a_release_deploys_works_upgrades_and_goes(tmp_path):
-    assert (ROOT / "dist/template.yaml").exists(), "run scripts/build-release first"
+    assert (ROOT / "dist/template.json").exists(), "run scripts/build-release first"
     with ministack(tmp_path) as account:
         s3, functions = account.client("s3"), account.client("lambda")
 
