@@ -42,16 +42,18 @@ def lives(request, tmp_path_factory):
     """Each selected scenario's future, by kind. They run side by side."""
     items = [item for item in request.session.items if "lives" in item.fixturenames]
     kinds = {item.callspec.params["kind"] for item in items}
+    # One moto cannot keep up with all their agents at once.
     with (
         ThreadPoolExecutor(len(kinds)) as threads,
         Stack.running(tmp_path_factory.mktemp("fleets"), "--throttle-every", "17") as stack,
+        Stack.running(tmp_path_factory.mktemp("demand")) as demand_stack,
     ):
 
         def start(kind):
             if kind in ON_THEIR_OWN_STACK:
                 return threads.submit(ON_THEIR_OWN_STACK[kind], tmp_path_factory.mktemp(kind))
             if kind in demand_scenarios.SCENARIOS:
-                return threads.submit(demand_scenarios.SCENARIOS[kind], stack)
+                return threads.submit(demand_scenarios.SCENARIOS[kind], demand_stack)
             return threads.submit(fleet_scenarios.live, stack, kind)
 
         yield {kind: start(kind) for kind in kinds}

@@ -112,13 +112,20 @@ class Scenario:
             assert self.fleet.states().get(instance.id) == "Terminating:Wait"
             self.cloud.set_faults()
 
+    def has_emptied(self):
+        """An agent that starts while the table hangs exits, and systemd would start it again."""
+        for id in self.fleet.states():
+            if id in self.agents and self.agents[id].exit_code() == 1:
+                self.start_agent(self.stack.instances[id])
+        return self.fleet.is_at_zero()
+
     def run(self):
         assert self.fleet.is_at_zero()
         self.stop_the_agent()
         self.break_sqs()
         self.fill_the_disk()
         self.hang_the_table()
-        self.stack.until("the group to reach zero", self.fleet.is_at_zero, seconds=900)
+        self.stack.until("the group to reach zero", self.has_emptied, seconds=900)
         launched = len(self.fleet.events("launched"))
         self.stack.until("power-off", lambda: len(self.fleet.events("terminated")) == launched)
 
