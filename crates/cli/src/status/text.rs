@@ -69,6 +69,10 @@ fn summary(f: &mut Formatter<'_>, fleet: &FleetView, now: Time) -> fmt::Result {
     if figures.waits.started > 0 || figures.waits.target_missed {
         line("waits", &figures.waits.to_string())?;
     }
+    if let Some(target) = figures.waits.target_s.map(Duration::from_secs) {
+        let target = roughly(target);
+        line("target", &format!("start 95% of tasks within {target}"))?;
+    }
     let [boot, task] = [figures.boot_s, figures.task_s].map(|s| roughly(Duration::from_secs(s)));
     let (slots, rate) = (figures.slots, figures.poll_rate);
     line(
