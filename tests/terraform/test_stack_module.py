@@ -30,7 +30,7 @@ data "aws_cloudformation_export" "agent_policy" {
   name = "${module.penstock.name}-AgentPolicy"
 }
 
-output "outputs" {
+output "all" {
   value = module.penstock.outputs
 }
 """
@@ -70,7 +70,8 @@ def test_a_release_deploys_works_upgrades_and_goes(tmp_path):
         tofu = Tofu(tmp_path, account.url, CONFIGURATION)
         tofu.apply(release=ROOT / "dist")
         tofu.check_nothing_is_left_to_do()
-        outputs = json.loads(tofu.run("output -json"))["outputs"]["value"]
+        state = json.loads((tmp_path / "terraform.tfstate").read_text())
+        outputs = state["outputs"]["all"]["value"]
         check_each_function("first.csv")
 
         # ministack's roles drop their boundary, so this reads what CloudFormation was given.
