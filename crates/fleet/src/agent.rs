@@ -218,7 +218,8 @@ impl Agent {
                 process = host.worker_state().unwrap_or(process);
             }
             Some(AgentAction::Signal) => {
-                if tick.on_host("signal the worker", host.signal()).is_some() {
+                let sent = tick.on_host("signal the worker", host.signal());
+                if sent.is_some() {
                     self.signalled_early = process.status().is_none();
                     self.empty_since = None;
                 }

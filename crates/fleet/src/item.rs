@@ -235,13 +235,13 @@ pub struct Report {
 }
 
 /// A worker's count of its tasks that cannot be true.
-#[derive(Debug, Clone, Copy, PartialEq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
 #[error(
     "ignoring the worker's counts (slots {}, held {}, finished_seconds {:?}): slots must be at most \
      {MOST_SLOTS}, held at most {MOST_HELD}, and finished_seconds from 0 to a year for each task",
     .0.slots, .0.held, .0.finished_seconds
 )]
-pub struct ImpossibleTasks(Tasks);
+pub struct ImpossibleTasks(Box<Tasks>);
 
 impl Report {
     /// Drops counts that cannot be true. The worker then reads as one that writes no status.
@@ -256,7 +256,7 @@ impl Report {
                 || tasks.held > MOST_HELD
                 || !(0.0..=longest).contains(&tasks.finished_seconds)
         });
-        impossible.map_or(Ok(()), |tasks| Err(ImpossibleTasks(tasks)))
+        impossible.map_or(Ok(()), |tasks| Err(ImpossibleTasks(tasks.into())))
     }
 
     /// Whether it is too old to say anything about the present.

@@ -18,7 +18,7 @@ impl Case {
     fn ask_later(&self, kind: ControlKind, after: Duration, lasts: Duration) -> Control {
         let from = self.now() + after;
         let control = Control::new(kind, from, from + lasts, "an operator");
-        block_on(self.cloud().put_control(GROUP, &control)).unwrap();
+        block_on(self.cloud().put_control(GROUP, &control)).expect("nothing fails here");
         control
     }
 
@@ -27,7 +27,7 @@ impl Case {
     }
 
     fn resume(&self, control: &Control) {
-        _ = block_on(self.cloud().remove_control(GROUP, control)).unwrap();
+        _ = block_on(self.cloud().remove_control(GROUP, control)).expect("nothing fails here");
     }
 
     fn is_kept_closed(&self, id: &InstanceId) -> bool {
@@ -40,7 +40,11 @@ impl Case {
     }
 
     fn warnings(&self) -> Vec<String> {
-        self.cloud().peek_memory(GROUP).unwrap().journal.warnings
+        self.cloud()
+            .peek_memory(GROUP)
+            .expect("the scaler has looked")
+            .journal
+            .warnings
     }
 }
 
