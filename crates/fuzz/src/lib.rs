@@ -74,6 +74,14 @@ mod tests {
     }
 
     #[test]
+    fn the_first_and_last_nanoseconds_are_read() {
+        let dates = TARGETS.iter().find(|it| it.name == "dates").unwrap();
+        for ticks in [i64::MIN, i64::MAX] {
+            (dates.check)(&ticks.to_le_bytes());
+        }
+    }
+
+    #[test]
     fn the_script_runs_every_target() {
         let names = TARGETS.map(|target| target.name).join(" ");
         assert!(include_str!("../../../scripts/fuzz").contains(&format!("set -- {names}\n")));

@@ -3,9 +3,10 @@
 use super::inject::{OTHER_HOOK, inject};
 use crate::cloud::{GroupSpec, HookSpec, Repeat, State};
 use crate::world::{
-    FaultKind, Losses, Record, STACK, START, Tally, Violation, WorkerKind, WorkerSpec, World,
+    FaultKind, Image, Losses, Record, STACK, START, Tally, Violation, WorkerKind, WorkerSpec, World,
 };
 use fastrand::Rng;
+use fleet::Notice;
 use fleet::ports::Desired;
 use std::time::Duration;
 
@@ -183,7 +184,13 @@ fn calm(world: &mut World, groups: &[(&str, u32)]) -> Option<String> {
         world.reconfigure(name, |spec| spec.max = spec.min.max(*max));
     }
     for id in Vec::from_iter(world.living.keys().cloned()) {
-        world.on_host(&id, |host, _| host.skew.set(0));
+        world.on_host(&id, |host, _| {
+            host.skew.set(0);
+            // Or a broken instance would leave the warm pool hours after the faults have stopped.
+            if host.notice == Some(Notice::WarmPool) {
+                host.image = Image::Sound;
+            }
+        });
     }
     let mut restless_at = world.now();
     while world.now().since(restless_at) < AT_REST_FOR {

@@ -47,7 +47,7 @@ pub(crate) struct Host {
     pub(super) number: HostId,
     pub(super) fleet: usize,
     pub(crate) spec: WorkerSpec,
-    pub(super) image: Image,
+    pub(crate) image: Image,
     pub(crate) notice: Option<Notice>,
     /// The seconds by which its clock is ahead.
     pub(crate) skew: Rc<Cell<i64>>,

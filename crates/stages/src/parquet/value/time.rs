@@ -100,7 +100,9 @@ impl Moment {
         match unit {
             _ if self.zone != Some(zone) => None,
             Unit::Micros => (nanos % 1000 == 0).then_some(self.seconds * 1_000_000 + nanos / 1000),
-            Unit::Nanos => self.seconds.checked_mul(1_000_000_000)?.checked_add(nanos),
+            Unit::Nanos => {
+                i64::try_from(i128::from(self.seconds) * 1_000_000_000 + i128::from(nanos)).ok()
+            }
         }
     }
 
