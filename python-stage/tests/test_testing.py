@@ -78,9 +78,12 @@ def test_a_file_is_imported_once_and_its_own_io_keeps_one_event_loop(tmp_path):
     assert [call(file, message={"n": n}) for n in (1, 2)] == [2, 3]
 
 
-def test_the_wheel_is_typed_and_holds_the_package_alone(tmp_path):
+def test_the_wheel_is_typed_and_holds_the_package_and_the_program_alone(tmp_path, monkeypatch):
+    # Any program will do, and spares a release build. scripts/check-release runs the real wheel.
+    monkeypatch.setenv("PENSTOCK_WHEEL_BINARY", "/bin/true")
     uv = Path(sys.executable).with_name("uv")
-    subprocess.run([uv, "build", "--quiet", "--out-dir", tmp_path, ROOT], check=True)
+    subprocess.run([uv, "build", "--quiet", "--wheel", "--out-dir", tmp_path, ROOT], check=True)
     names = zipfile.ZipFile(next(tmp_path.glob("penstock-*.whl"))).namelist()
     assert {"penstock/py.typed", "penstock/testing.py", "penstock/aws_lambda.py"} <= set(names)
     assert all(name.startswith(("penstock/", "penstock-")) for name in names)
+    assert any(name.endswith(".data/scripts/penstock") for name in names)
