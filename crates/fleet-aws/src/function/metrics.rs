@@ -1,4 +1,6 @@
 //! Metrics as CloudWatch's embedded metric format: a log line, so publishing costs no call.
+//!
+//! `penstock-lcs` writes its own line: it is published by itself, and cannot depend on this crate.
 
 use fleet::Time;
 use serde_json::{Map, Value, json};

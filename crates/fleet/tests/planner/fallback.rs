@@ -1,15 +1,15 @@
 //! What a backup makes of its primary.
 
-use crate::scene::*;
+use crate::scenario::*;
 use fleet::Partner;
 
 /// The backup of a fleet that is at its maximum of two one-slot workers, beside 39 waiting tasks.
-fn behind_two_workers(busy: u32) -> Scene {
-    let mut primary = Scene::new(&[]);
+fn behind_two_workers(busy: u32) -> Scenario {
+    let mut primary = Scenario::new(&[]);
     primary.add(holding(1, 1));
     primary.add(holding(busy - 1, 1));
     primary.snapshot.group.max = 2;
-    let mut backup = Scene::new(&[]);
+    let mut backup = Scenario::new(&[]);
     backup.set_queues(&[("jobs", 39, busy.into())]);
     backup.snapshot.partner = Some(Partner {
         is_primary: true,

@@ -6,7 +6,7 @@ mod demand;
 mod fallback;
 mod memory;
 mod properties;
-mod scene;
+mod scenario;
 mod stored_plans;
 mod timetables;
 mod wait_target;

@@ -1,6 +1,6 @@
 //! Stored memories: old ones, large ones and damaged ones.
 
-use crate::scene::*;
+use crate::scenario::*;
 use fleet::{Change, Memory, Order, Reason, WorkerItem};
 use serde_json::{Value, json};
 
@@ -38,52 +38,55 @@ fn stored_samples_open_whole() {
 
 #[test]
 fn the_largest_memory_fits_in_one_item() {
-    let mut scene = Scene::new(&[]);
+    let mut scenario = Scenario::new(&[]);
     // Eight days of demand that swings between none and the most that is recorded.
     let history =
         json!({"first": NEW_YEAR.unix() / 30 - 23_040, "peaks": "(:8{F98{".repeat(11_520)});
-    scene.memory = serde_json::from_value(json!({"history": history})).unwrap();
+    scenario.memory = serde_json::from_value(json!({"history": history})).unwrap();
     for n in 0..10_000 {
-        scene.add(None);
-        scene.snapshot.group.instances[n].id = format!("i-{n:017x}").as_str().into();
+        scenario.add(None);
+        scenario.snapshot.group.instances[n].id = format!("i-{n:017x}").as_str().into();
     }
-    scene.set_queues(&[("jobs", 1_000_000, 0)]);
-    scene.look_after(10);
-    let json = serde_json::to_string(&scene.memory).unwrap();
+    scenario.set_queues(&[("jobs", 1_000_000, 0)]);
+    scenario.look_after(10);
+    let json = serde_json::to_string(&scenario.memory).unwrap();
     assert!(
         (200_000..350_000).contains(&json.len()),
         "{} bytes",
         json.len()
     );
-    assert_eq!(serde_json::from_str::<Memory>(&json).unwrap(), scene.memory);
+    assert_eq!(
+        serde_json::from_str::<Memory>(&json).unwrap(),
+        scenario.memory
+    );
 }
 
-fn used_scene() -> Scene {
-    let mut scene = Scene::new(&[]);
-    scene.empty_receives = Some(6.0);
-    scene.add(holding(1, 2));
-    scene.add(None);
-    scene.set_queues(&[("jobs", 9, 1)]);
-    scene.look_for(90);
-    scene
+fn used_scenario() -> Scenario {
+    let mut scenario = Scenario::new(&[]);
+    scenario.empty_receives = Some(6.0);
+    scenario.add(holding(1, 2));
+    scenario.add(None);
+    scenario.set_queues(&[("jobs", 9, 1)]);
+    scenario.look_for(90);
+    scenario
 }
 
 #[test]
 fn a_damaged_part_is_named_and_forgotten_alone() {
-    let sound = stored(&used_scene().memory);
+    let sound = stored(&used_scenario().memory);
     for (pointer, value, name) in [
         ("/slots", json!(0), "slots"),
         ("/boots/mean_s", json!(1e300), "boots"),
         ("/task_length/busy_s", json!(-600.0), "task_length"),
         ("/polling", json!("none"), "polling"),
     ] {
-        let (mut damaged, mut scene) = (sound.clone(), used_scene());
+        let (mut damaged, mut scenario) = (sound.clone(), used_scenario());
         *damaged.pointer_mut(pointer).unwrap() = value;
-        scene.memory = serde_json::from_value(damaged).unwrap();
-        assert_eq!(stored(&scene.memory)["history"], sound["history"]);
+        scenario.memory = serde_json::from_value(damaged).unwrap();
+        assert_eq!(stored(&scenario.memory)["history"], sound["history"]);
         let named = Reason::MemoryDamaged { part: name.into() };
-        assert!(scene.look_after(10).notes.contains(&named), "{pointer}");
-        assert!(!scene.look_after(10).notes.contains(&named));
+        assert!(scenario.look_after(10).notes.contains(&named), "{pointer}");
+        assert!(!scenario.look_after(10).notes.contains(&named));
     }
 }
 
@@ -106,7 +109,7 @@ fn numbers(value: &Value, path: &str) -> Vec<String> {
 
 #[test]
 fn no_number_in_a_memory_panics_or_stops_a_start_from_zero() {
-    let used = used_scene();
+    let used = used_scenario();
     let sound = stored(&used.memory);
     let values = [
         json!(0),
@@ -121,12 +124,12 @@ fn no_number_in_a_memory_panics_or_stops_a_start_from_zero() {
         .filter(|it| !it.starts_with("/journal"))
     {
         for value in &values {
-            let (mut damaged, mut scene) = (sound.clone(), Scene::new(&[]));
+            let (mut damaged, mut scenario) = (sound.clone(), Scenario::new(&[]));
             *damaged.pointer_mut(pointer).unwrap() = value.clone();
-            scene.memory = serde_json::from_value(damaged).unwrap();
-            scene.snapshot.now = used.snapshot.now;
-            scene.set_queues(&[("jobs", 1, 0)]);
-            let plan = scene.look_for(40);
+            scenario.memory = serde_json::from_value(damaged).unwrap();
+            scenario.snapshot.now = used.snapshot.now;
+            scenario.set_queues(&[("jobs", 1, 0)]);
+            let plan = scenario.look_for(40);
             assert!(resized_to(&plan) >= Some(1), "{pointer} = {value}: {plan}");
         }
     }
@@ -134,12 +137,12 @@ fn no_number_in_a_memory_panics_or_stops_a_start_from_zero() {
 
 #[test]
 fn an_unlisted_item_that_damage_has_left_no_date_is_dated_and_not_deleted() {
-    let mut scene = Scene::new(&[]);
-    scene.snapshot.items.push(WorkerItem {
+    let mut scenario = Scenario::new(&[]);
+    scenario.snapshot.items.push(WorkerItem {
         order: Some(Order::UNREADABLE),
         ..WorkerItem::blank("i-new".into())
     });
-    let plan = scene.look_after(10);
+    let plan = scenario.look_after(10);
     let changes = Vec::from_iter(plan.actions.iter().map(|action| &action.change));
     assert!(matches!(changes[..], [Change::Order { .. }]), "{plan}");
 }

@@ -1,6 +1,6 @@
 //! Work that comes by the clock.
 
-use crate::scene::*;
+use crate::scenario::*;
 use fleet::{Reason, Time};
 
 const HOUR: u64 = 3600;
@@ -8,14 +8,14 @@ const DAY: u64 = 24 * HOUR;
 
 /// Shows a fleet this many seconds of bursts, each a time and a number of tasks that stay for five
 /// minutes. Returns the seconds at which it launches ahead, and for how many slots.
-fn launches_ahead(scene: &mut Scene, seconds: u64, bursts: &[(u64, u64)]) -> Vec<(u64, u64)> {
+fn launches_ahead(scenario: &mut Scenario, seconds: u64, bursts: &[(u64, u64)]) -> Vec<(u64, u64)> {
     let mut launches = Vec::new();
     for second in (30..seconds).step_by(30) {
         let present = bursts
             .iter()
             .filter(|(at, _)| (*at..at + 300).contains(&second));
-        scene.set_queues(&[("jobs", present.map(|(_, tasks)| tasks).sum(), 0)]);
-        for action in scene.look_after(30).actions {
+        scenario.set_queues(&[("jobs", present.map(|(_, tasks)| tasks).sum(), 0)]);
+        for action in scenario.look_after(30).actions {
             if let Reason::Timetable { slots, .. } = action.reason {
                 launches.push((second, slots));
             }
@@ -35,7 +35,7 @@ fn is_met(launches: &[(u64, u64)], (at, tasks): (u64, u64)) -> bool {
 #[test]
 fn an_hourly_burst_is_met_one_boot_ahead_until_it_stops() {
     let bursts: Vec<_> = (0..12).map(|hour| (hour * HOUR + 1800, 40)).collect();
-    let launches = launches_ahead(&mut Scene::new(&[]), 20 * HOUR, &bursts);
+    let launches = launches_ahead(&mut Scenario::new(&[]), 20 * HOUR, &bursts);
     for (at, _) in &bursts[3..] {
         let first = launches
             .iter()
@@ -53,7 +53,7 @@ fn a_nightly_burst_is_met_beside_hourly_work_though_it_is_late_or_misses_a_night
         .map(|hour| (hour * HOUR + 2700, 10))
         .collect();
     let bursts = [&nightly[..], &hourly].concat();
-    let launches = launches_ahead(&mut Scene::new(&[]), 5 * DAY + 4 * HOUR, &bursts);
+    let launches = launches_ahead(&mut Scenario::new(&[]), 5 * DAY + 4 * HOUR, &bursts);
     for burst in nightly[3..].iter().chain(&hourly[5..]) {
         assert!(is_met(&launches, *burst), "{burst:?}");
     }
@@ -63,7 +63,7 @@ fn a_nightly_burst_is_met_beside_hourly_work_though_it_is_late_or_misses_a_night
 fn bursts_at_random_are_rarely_forecast() {
     let rng = &mut fastrand::Rng::with_seed(1);
     let bursts: Vec<_> = (0..48).map(|_| (rng.u64(..2 * DAY), 40)).collect();
-    let launches = launches_ahead(&mut Scene::new(&[]), 2 * DAY, &bursts);
+    let launches = launches_ahead(&mut Scenario::new(&[]), 2 * DAY, &bursts);
     assert!(launches.len() < 30, "{}", launches.len());
 }
 
@@ -71,13 +71,13 @@ fn bursts_at_random_are_rarely_forecast() {
 fn with_a_time_zone_no_morning_is_missed_when_the_clocks_change() {
     // Berlin's clocks go forward on 29 March 2026 and back on 25 October, at 01:00 UTC.
     for (midnight, utc_hours) in [(1_774_742_400, [7, 7, 6, 6]), (1_792_886_400, [6, 6, 7, 7])] {
-        let mut scene = Scene::new(&[("time-zone", "Europe/Berlin")]);
-        scene.snapshot.now = Time::from_unix(midnight - 2 * DAY);
+        let mut scenario = Scenario::new(&[("time-zone", "Europe/Berlin")]);
+        scenario.snapshot.now = Time::from_unix(midnight - 2 * DAY);
         let bursts: Vec<_> = (0..)
             .zip(utc_hours)
             .map(|(day, hour)| (day * DAY + hour * HOUR, 30))
             .collect();
-        let launches = launches_ahead(&mut scene, 3 * DAY + 9 * HOUR, &bursts);
+        let launches = launches_ahead(&mut scenario, 3 * DAY + 9 * HOUR, &bursts);
         assert!(
             bursts[2..].iter().all(|burst| is_met(&launches, *burst)),
             "{launches:?}"
@@ -90,13 +90,13 @@ fn with_a_time_zone_no_morning_is_missed_when_the_clocks_change() {
 
 #[test]
 fn a_history_without_backtests_is_enough_to_meet_the_next_burst() {
-    let mut scene = Scene::new(&[]);
+    let mut scenario = Scenario::new(&[]);
     let bursts: Vec<_> = (0..8).map(|hour| (hour * HOUR + 1800, 40)).collect();
-    launches_ahead(&mut scene, 8 * HOUR + 30, &bursts);
-    let history = &serde_json::to_value(&scene.memory).unwrap()["history"];
-    scene.memory = serde_json::from_value(serde_json::json!({"history": history})).unwrap();
+    launches_ahead(&mut scenario, 8 * HOUR + 30, &bursts);
+    let history = &serde_json::to_value(&scenario.memory).unwrap()["history"];
+    scenario.memory = serde_json::from_value(serde_json::json!({"history": history})).unwrap();
     assert!(is_met(
-        &launches_ahead(&mut scene, HOUR, &bursts),
+        &launches_ahead(&mut scenario, HOUR, &bursts),
         bursts[0]
     ));
 }

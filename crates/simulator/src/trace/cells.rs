@@ -1,4 +1,7 @@
 //! Reads numbers, lengths and timestamps as databases and spreadsheets write them.
+//!
+//! The Parquet stage has its own readers because it refuses all that it cannot keep exactly. A replay
+//! needs only the second, so this one also takes two-digit years, leap seconds and leading zeros.
 
 use jiff::SignedDuration;
 use jiff::civil::{Date, Time};

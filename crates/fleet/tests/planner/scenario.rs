@@ -10,14 +10,14 @@ use std::time::Duration;
 /// Thursday, 1 January 2026, at 00:00 UTC.
 pub(crate) const NEW_YEAR: Time = Time::from_unix(1_767_225_600);
 
-pub(crate) struct Scene {
+pub(crate) struct Scenario {
     pub(crate) snapshot: Snapshot,
     pub(crate) memory: Memory,
     /// What CloudWatch gives as each minute's empty receives, if it answers.
     pub(crate) empty_receives: Option<f64>,
 }
 
-impl Scene {
+impl Scenario {
     pub(crate) fn new(tags: &[(&str, &str)]) -> Self {
         let tags = [("queues", "jobs"), ("workers", "agent")]
             .iter()
