@@ -110,7 +110,8 @@ def test_a_task_handed_back_and_taken_again_runs_once_and_not_early(
     until(lambda: instance.noted("ended"))
     instance.drained(instance.order("leave"))
     assert instance.noted("began") == ["later"]
-    assert float(instance.read("journal").split()[2]) >= due
+    # gevent's timers go by a clock that is read once for each turn of its loop.
+    assert float(instance.read("journal").split()[2]) >= due - 0.1
 
 
 def test_a_task_that_is_due_soon_runs_before_the_worker_leaves(start_worker, instance, sqs):

@@ -18,7 +18,7 @@ from .polling import Polling
 from .protocol import Gate, Status
 from .queues import Answer, Queues
 from .threaded_http import ThreadedHttp
-from .tracking import Skips, track_messages, track_request
+from .tracking import Skips, track_messages, track_pool, track_request
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +41,7 @@ class Monitor:
         self._channel: Any = None
         self._handed_back: deque[Task] = deque()
         self._skips = Skips(worker)
+        self._has_connected = False
         self._stopping = False
         self._bypassed = False
 
@@ -93,6 +94,9 @@ class Monitor:
             if ThreadedHttp.is_needed(client := get_client(consumer.hub)):
                 self._threaded_http = self._threaded_http or ThreadedHttp(client)
                 self._threaded_http.attach(consumer.hub)
+        if not self._has_connected:
+            self._has_connected = True
+            track_pool(consumer.pool)
         self._polling.attach(channel)
         track_messages(channel, self._ledger, self._queues, self._on_delivery)
         pause = channel.connection.polling_interval or 0

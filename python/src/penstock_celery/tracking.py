@@ -89,6 +89,19 @@ class Skips:
             self._owed = 0
 
 
+def track_pool(pool: Any) -> None:
+    """At a reconnect, Celery 5.5's prefork pool forgets its running tasks, so none would end."""
+
+    def flush(original: Method) -> None:
+        jobs = pool._pool._cache
+        running = {key: job for key, job in jobs.items() if job.accepted()}
+        original()
+        jobs.update((key, job) for key, job in running.items() if not job.ready())
+
+    if pool.uses_semaphore and pool.flush:
+        wrap(pool, "flush", flush)
+
+
 def track_request(
     request: Any, consumer: Any, ledger: Ledger, may_start: Callable[[Task], bool], skips: Skips
 ) -> None:
