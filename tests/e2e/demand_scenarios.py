@@ -129,11 +129,15 @@ def another_scaler_keeps_idle_workers(stack):
         visibility_seconds=5,
         DesiredCapacity=4,
     )
-    fleet.send("30", "30")
-    stack.until(
-        "its tasks", lambda: journal.exists() and journal.read_text().count("finished") == 2
-    )
-    shell, ended = shell_for(fleet), time.time()
+    shell, release = shell_for(fleet), stack.folder / "dry-release"
+    journal.touch()
+    fleet.send(str(release), str(release))
+    stack.until("its tasks to start", lambda: journal.read_text().count("began") == 2)
+    began = time.time()
+    stack.until("a look at them", lambda: look_after(shell, name, began + 20))
+    release.touch()
+    stack.until("its tasks to end", lambda: journal.read_text().count("finished") == 2)
+    ended = time.time()
     stack.until("a later look", lambda: look_after(shell, name, ended + 60))
     assert "queue-visibility" in warnings(shell, name)
     return fleet

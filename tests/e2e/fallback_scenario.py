@@ -36,7 +36,8 @@ def live(folder):
         stack.until("the reason", lambda: "cannot launch" in shell.run("penstock status backup"))
         assert shell.faults("backup") == []
 
-        assert "2 tasks are still running" in shell.run("penstock pause spot --for 1h")
+        shell.run("penstock pause spot --for 1h")
+        stack.until("2 tasks", lambda: "2 tasks are still" in shell.run("penstock status spot"))
         (folder / "a").touch()
         (folder / "b").touch()
         assert shell.run("penstock pause spot --for 1h --wait").endswith("No task is running\n")

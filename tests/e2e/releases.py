@@ -34,7 +34,7 @@ def flags(binaries, *command):
     usage, name = penstock(binaries, *command, "-h"), " ".join(["penstock", *command])
     yield name
     # An option's text goes on in lines that are indented further.
-    for option in re.findall(r"^ {2,6}-.*(?:\n {8}.*)*", usage, re.M):
+    for option in re.findall(r"^ {2,6}--?\w.*(?:\n {8}.*)*", usage, re.M):
         short, flag = re.search(r"(?:(-\w), )?(--[\w-]+)", option).groups()
         yield from (f"{name} {each}" for each in (short, flag) if each)
         for kind, values in re.findall(r"\[([a-z ]+): ([^]]*)\]", " ".join(option.split())):

@@ -75,7 +75,8 @@ def test_the_policies_allow_every_call_and_no_other(stack, tmp_path):
 
     busy = stack.fleet("busy", agent_that_finds_its_group, MaxSize=1)
     sealed = stack.fleet("sealed", nothing, DesiredCapacity=1)
-    plain = stack.fleet("plain", nothing, workers="plain", DesiredCapacity=1)
+    # The hook reads a lone instance's item, and queries for several.
+    plain = stack.fleet("plain", nothing, workers="plain", DesiredCapacity=2)
     foreign = stack.fleet("foreign", nothing, tags={"penstock:stack": "other"}, DesiredCapacity=1)
     stack.fleet("failing", nothing)
     stack.cloud.fail_launches("failing", "no capacity")
@@ -89,7 +90,8 @@ def test_the_policies_allow_every_call_and_no_other(stack, tmp_path):
     eventually("the task", (tmp_path / "tasks.log").exists)
     [instance], [stranger] = busy.states(), foreign.states()
     for fleet in (busy, plain, foreign):
-        fleet.terminate(*fleet.states())
+        for each in fleet.states():
+            fleet.terminate(each)
     stack.scaler.invoke({})
     remember(stack, "plain", quiet=True, looked_at=int(time.time()))
     stack.hook.invoke(notification(Event(0, "foreign", stranger, "held", "penstock")))
