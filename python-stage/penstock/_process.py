@@ -27,6 +27,7 @@ MOST_THREADS = 4096
 
 # `json.dumps` would build one for each reply.
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
+_DECODER = json.JSONDecoder()
 
 
 def main() -> None:
@@ -71,7 +72,7 @@ def _prepare_signals() -> None:
 def _serve_compute(stage: Stage, pipe: socket.socket) -> None:
     requests = os.fdopen(pipe.fileno(), "rb", closefd=False)
     while line := requests.readline():
-        request = json.loads(line.decode())
+        request, _ = _DECODER.raw_decode(line.decode())
         reply, output = {"id": request["id"]}, None
         try:
             # No variable holds the input, so that it is freed before the reply is sent.
@@ -107,7 +108,7 @@ async def _serve_io(stage: Stage, pipe: socket.socket) -> None:
             send(reply, output)
 
     while line := await requests.readline():
-        request = json.loads(line.decode())
+        request, _ = _DECODER.raw_decode(line.decode())
         if request["call"] == "cancel":
             if task := running.pop(request["id"], None):
                 task.cancel()
@@ -130,6 +131,11 @@ def _frame(reply: Header, output: bytes | None) -> list[bytes]:
 
 
 def _line(header: Header) -> bytes:
+    # Most replies are this short, and the encoder's start-up costs more than a quick compute.
+    if len(header) == 1:
+        return b'{"id":%d}\n' % header["id"]
+    if len(header) == 2 and "size" in header:
+        return b'{"id":%d,"size":%d}\n' % (header["id"], header["size"])
     return _ENCODER.encode(header).encode(errors="replace") + b"\n"
 
 

@@ -131,6 +131,7 @@ def another_scaler_keeps_idle_workers(stack):
     )
     shell, release = shell_for(fleet), stack.folder / "dry-release"
     journal.touch()
+    stack.until("a first look", lambda: look_after(shell, name, 0))
     fleet.send(str(release), str(release))
     stack.until("its tasks to start", lambda: journal.read_text().count("began") == 2)
     began = time.time()

@@ -10,8 +10,7 @@ use crate::budget::Charge;
 use crate::buffer::Buffer;
 use crate::{Context, Origin, Version};
 
-/// A buffer of unknown length goes to disk here even with budget to spare: it may be any size, and
-/// each doubling copies it.
+/// A buffer of unknown length goes to disk here even with budget to spare: it may be any size.
 const LARGEST_GROWING: usize = 16 << 20;
 const FILE_BUFFER: usize = 64 << 10;
 
@@ -206,18 +205,18 @@ impl Spool {
     }
 
     /// Makes room in memory for `bytes` in all. False if the budget cannot spare them.
+    #[cfg(feature = "s3")]
     pub(crate) fn reserve(&mut self, bytes: usize) -> bool {
+        self.grow(bytes, bytes)
+    }
+
+    fn grow(&mut self, bytes: usize, most: usize) -> bool {
         let growth = bytes.saturating_sub(self.memory.capacity());
         if growth == 0 {
             return true;
         }
-        let granted = self.context.account().grow(&mut self.charge, growth as u64);
-        let Some(Ok(mut larger)) = granted.then(|| Buffer::with_capacity(bytes)) else {
-            return false;
-        };
-        larger.append(self.memory.as_ref());
-        self.memory = larger;
-        true
+        self.context.account().grow(&mut self.charge, growth as u64)
+            && self.memory.grow(bytes, most).is_ok()
     }
 
     /// Ends the writing.
@@ -244,7 +243,7 @@ impl Spool {
     fn fits_in_memory(&mut self, more: usize) -> bool {
         let needed = self.memory.as_ref().len() + more;
         needed <= self.memory.capacity()
-            || needed <= LARGEST_GROWING && self.reserve(needed.next_power_of_two())
+            || needed <= LARGEST_GROWING && self.grow(needed.next_power_of_two(), LARGEST_GROWING)
     }
 
     fn spill(&mut self, bytes: &[u8]) -> io::Result<()> {

@@ -1,4 +1,4 @@
-//! Memory of a fixed capacity, which is really given back when it is dropped.
+//! Memory that is really given back when it is dropped.
 
 use std::io;
 
@@ -10,23 +10,43 @@ const SMALLEST_MAPPED: usize = 256 << 10;
 #[derive(Debug)]
 pub(crate) enum Buffer {
     Heap(Vec<u8>),
-    Mapped { map: MmapMut, len: usize },
+    Mapped {
+        map: MmapMut,
+        len: usize,
+        capacity: usize,
+    },
 }
 
 impl Buffer {
     pub(crate) const EMPTY: Self = Self::Heap(Vec::new());
 
-    pub(crate) fn with_capacity(capacity: usize) -> io::Result<Self> {
-        if capacity < SMALLEST_MAPPED {
-            return Ok(Self::Heap(Vec::with_capacity(capacity)));
+    /// Raises its capacity to `bytes`. Later it can grow up to `most` without being copied: pages
+    /// that are mapped and never touched take no memory.
+    pub(crate) fn grow(&mut self, bytes: usize, most: usize) -> io::Result<()> {
+        match self {
+            Self::Heap(heap) if bytes < SMALLEST_MAPPED => heap.reserve_exact(bytes - heap.len()),
+            Self::Mapped { map, capacity, .. } if bytes <= map.len() => *capacity = bytes,
+            _ => {
+                let map = MmapMut::map_anon(most)?;
+                // A huge page would take more than the capacity.
+                #[cfg(target_os = "linux")]
+                map.advise(memmap2::Advice::NoHugePage).ok();
+                let mut larger = Self::Mapped {
+                    map,
+                    len: 0,
+                    capacity: bytes,
+                };
+                larger.append(self.as_ref());
+                *self = larger;
+            }
         }
-        MmapMut::map_anon(capacity).map(|map| Self::Mapped { map, len: 0 })
+        Ok(())
     }
 
     pub(crate) fn capacity(&self) -> usize {
         match self {
             Self::Heap(bytes) => bytes.capacity(),
-            Self::Mapped { map, .. } => map.len(),
+            Self::Mapped { capacity, .. } => *capacity,
         }
     }
 
@@ -34,7 +54,7 @@ impl Buffer {
     pub(crate) fn append(&mut self, more: &[u8]) {
         match self {
             Self::Heap(bytes) => bytes.extend_from_slice(more),
-            Self::Mapped { map, len } => {
+            Self::Mapped { map, len, .. } => {
                 map[*len..][..more.len()].copy_from_slice(more);
                 *len += more.len();
             }
@@ -46,7 +66,7 @@ impl AsRef<[u8]> for Buffer {
     fn as_ref(&self) -> &[u8] {
         match self {
             Self::Heap(bytes) => bytes,
-            Self::Mapped { map, len } => &map[..*len],
+            Self::Mapped { map, len, .. } => &map[..*len],
         }
     }
 }

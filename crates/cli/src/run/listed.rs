@@ -34,7 +34,8 @@ pub(super) async fn work(engine: Engine<impl Stage>, from: &Location) -> anyhow:
     });
     let handle = engine.handle();
     super::signals::stop_on_signals(&handle)?;
-    let figures = engine.run(listing).await;
+    // On the main thread, each step of each item would have to wake it.
+    let figures = tokio::spawn(async move { engine.run(listing).await }).await?;
     bar.finish_and_clear();
     if figures.saved + figures.skipped + figures.failed == 0 && !handle.is_stopped() {
         tracing::warn!(

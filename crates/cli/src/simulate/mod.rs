@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use fleet::{Group, Settings, SettingsError, Time};
 use simulator::cloud::GroupSpec;
@@ -86,9 +86,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "KIND", default_value = "reporting", ignore_case = true, value_parser = one_of(&WorkerKind::ALL, WorkerKind::name))]
     worker_kind: WorkerKind,
 
-    /// penstock, turbine, keda, buildkite, mwaa, target-tracking, or fixed:N for N workers that are
-    /// always up. Repeat it for several [default: all]
-    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = policy)]
+    /// What to replay. Repeat it for several. fixed:N is N workers that are always up [default: all]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = PolicyParser)]
     policy: Vec<Policy>,
 
     /// What one worker costs for an hour, to show costs in dollars
@@ -282,6 +281,32 @@ fn one_of<T: Copy + Send + Sync>(
     })
 }
 
+/// Reads a [`policy`], and lists the names for the help and for completions.
+#[derive(Clone)]
+struct PolicyParser;
+
+impl TypedValueParser for PolicyParser {
+    type Value = Policy;
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        flag: Option<&clap::Arg>,
+        text: &std::ffi::OsStr,
+    ) -> Result<Policy, clap::Error> {
+        policy.parse_ref(command, flag, text)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        let names = named_policies().map(Policy::name).chain(["fixed:N"]);
+        Some(Box::new(names.map(PossibleValue::new)))
+    }
+}
+
+fn named_policies() -> impl Iterator<Item = Policy> {
+    Policy::ALL.into_iter().chain([Policy::TARGET_TRACKING])
+}
+
 fn policy(text: &str) -> Result<Policy, &'static str> {
     let text = text.trim().to_ascii_lowercase();
     let fixed = || {
@@ -290,8 +315,10 @@ fn policy(text: &str) -> Result<Policy, &'static str> {
             .contains(&workers)
             .then_some(Policy::Fixed { workers })
     };
-    let mut named = Policy::ALL.into_iter().chain([Policy::TARGET_TRACKING]);
-    (named.find(|policy| policy.name() == text).or_else(fixed)).ok_or(
+    (named_policies()
+        .find(|policy| policy.name() == text)
+        .or_else(fixed))
+    .ok_or(
         "give penstock, turbine, keda, buildkite, mwaa, target-tracking, or fixed:N with N from 1 \
          to 100000",
     )

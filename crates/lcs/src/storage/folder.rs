@@ -1,4 +1,4 @@
-//! Local files. Everything here blocks.
+//! Local files. Everything here but `load_cached` blocks.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
@@ -19,11 +19,22 @@ use crate::{Blob, Failure, Message, Object, Version};
 const DRAFT_PREFIX: &str = ".penstock-draft-";
 
 pub(super) fn load(path: &Path) -> io::Result<(Blob, Version)> {
-    let file = fs::metadata(path)?;
-    Ok((
-        Blob::in_place(path.to_owned(), file.len()),
-        Version::of_file(&file),
-    ))
+    Ok(in_place(path, &fs::metadata(path)?))
+}
+
+/// [`load`], if the kernel finds the file without asking a disk or a server. It needs no thread of
+/// its own, which would cost a small item more than all the rest of its load.
+#[cfg(target_os = "linux")]
+pub(super) fn load_cached(path: &Path) -> Option<(Blob, Version)> {
+    use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let file = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::CACHED).ok()?;
+    Some(in_place(path, &File::from(file).metadata().ok()?))
+}
+
+fn in_place(path: &Path, file: &fs::Metadata) -> (Blob, Version) {
+    let blob = Blob::in_place(path.to_owned(), file.len());
+    (blob, Version::of_file(file))
 }
 
 /// The whole file, or its last `tail` bytes.

@@ -53,6 +53,8 @@ impl Storage {
     pub async fn load(&self, object: &Object, context: &Context) -> Result<Blob, Failure> {
         let object = self.resolve(object.clone(), context).await?;
         let loaded = match &object.place {
+            #[cfg(target_os = "linux")]
+            Place::File(path) if let Some(loaded) = folder::load_cached(path) => Ok(loaded),
             Place::File(path) => on_file(path, folder::load).await,
             Place::S3(place) => self.s3.load(place, context).await,
         };

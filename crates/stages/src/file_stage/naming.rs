@@ -92,8 +92,7 @@ impl Naming {
     async fn names_in(&self, source: &Location, output: &Object) -> Result<Vec<String>, Failure> {
         let mut names = Vec::from_iter(source.name_of(output).map(str::to_owned));
         if let Some((root, path)) = source.as_folder().zip(output.as_path()) {
-            let (links, root, path) = (Arc::clone(&self.links), root.to_owned(), path.to_owned());
-            names.extend(tokio::task::spawn_blocking(move || links.names_of(&path, &root)).await?);
+            names.extend(self.links.names_of(path, root).await?);
         }
         Ok(names)
     }
