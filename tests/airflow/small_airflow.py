@@ -39,6 +39,9 @@ class SmallAirflow:
             "AIRFLOW__CELERY__BROKER_URL": cloud.url.replace("http://", "sqs://test:test@"),
             "AIRFLOW__CELERY__RESULT_BACKEND": f"db+sqlite:///{home}/results.db",
         }
+        if "airflow30" in program:
+            # Its worker checks the database as it starts.
+            self.settings["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"] = f"sqlite:///{home}/airflow.db"
         # Everything shares one machine, where an import or an answer can take a minute.
         self.settings |= variables(
             {
