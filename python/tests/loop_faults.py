@@ -12,9 +12,19 @@ from sample_app import FOLDER
 health.GRACE_SECONDS = 3.0
 
 
+def has_begun_a_task_unawares():
+    """Gives a prefork child time to begin, before the main loop reads that it has."""
+    if state.active_requests or not state.reserved_requests:
+        return False
+    time.sleep(0.3)
+    return (FOLDER / "journal").exists()
+
+
 def with_faults(function):
     @wraps(function)
     def faulty(*args, **kwargs):
+        while (FOLDER / "lag").exists() and has_begun_a_task_unawares():
+            pass
         if (FOLDER / "disconnect").exists():
             (FOLDER / "disconnect").unlink()
             raise ConnectionResetError

@@ -153,6 +153,40 @@ def test_the_stop_signal_on_every_tick_kills_no_task(start_worker, instance, sqs
     assert (sqs.in_flight(), sqs.waiting()) == (0, 0)
 
 
+def begin_a_task_unawares(start_worker, instance, sqs, late):
+    """Leaves the main loop waiting on the file `lag`, before it has read that the task began."""
+    (instance.path / "lag").touch()
+    worker = start_worker("prefork", FAULTY, late=late)
+    instance.wait_for(healthy=True)
+    sqs.send("hold", "running")
+    until(lambda: instance.noted("began"))
+    return worker
+
+
+def test_a_stop_signal_as_a_task_begins_does_not_repeat_it(start_worker, instance, sqs):
+    worker = begin_a_task_unawares(start_worker, instance, sqs, late=True)
+    worker.terminate()
+    (instance.path / "lag").unlink()
+    instance.wait_for(healthy=False)
+    instance.release("running")
+    assert worker.wait(60) == 0
+    assert (sqs.in_flight(), sqs.waiting()) == (0, 0)
+
+
+def test_a_reconnect_as_a_task_begins_does_not_hide_it(start_worker, instance, sqs):
+    begin_a_task_unawares(start_worker, instance, sqs, late=False)
+    leave = instance.order("leave")
+    instance.wait_for(gate=leave)
+    sqs.faults["GetQueueAttributes"].append("stall")
+    (instance.path / "disconnect").touch()
+    (instance.path / "lag").unlink()
+    assert instance.wait_for(healthy=False)["running"] == 1
+    sqs.unstall.set()
+    assert instance.wait_for(healthy=True)["running"] == 1
+    instance.release("running")
+    assert instance.drained(leave)["finished"] == 1
+
+
 def test_a_worker_is_not_called_sick_while_it_connects(start_worker, instance, sqs):
     sqs.faults["GetQueueAttributes"].append("stall")
     start_worker("solo")

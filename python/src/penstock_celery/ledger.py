@@ -157,8 +157,11 @@ class Ledger:
                 if now - task.started_at < PATIENCE_SECONDS:
                     self._quick_finishes.append(now)
 
-    def connection_lost(self) -> list[Task]:
-        """Forgets what kombu has just given back to SQS, and returns the tasks that waited."""
+    def connection_lost(self, beginning: set[str]) -> list[Task]:
+        """Forgets what kombu has just given back to SQS, and returns the tasks that waited.
+
+        `beginning` has the ids of tasks that will run, though they may not yet have said so.
+        """
         with self._lock:
             waiting = self.waiting()
             for task in waiting:
@@ -166,7 +169,10 @@ class Ledger:
             self._unsettled.clear()
             self._not_due.clear()
             self._runnable = {
-                tag: task for tag, task in self._runnable.items() if task.started_at is not None
+                tag: task
+                for tag, task in self._runnable.items()
+                if task.started_at is not None
+                or (task.state is State.ADMITTED and task.request.id in beginning)
             }
             return waiting
 

@@ -18,7 +18,7 @@ from .polling import Polling
 from .protocol import Gate, Status
 from .queues import Answer, Queues
 from .threaded_http import ThreadedHttp
-from .tracking import Skips, track_messages, track_pool, track_request
+from .tracking import Skips, ids_in_children, track_messages, track_pool, track_request
 
 logger = logging.getLogger(__name__)
 
@@ -110,7 +110,7 @@ class Monitor:
     def on_connection_lost(self, consumer: Any) -> None:
         self._disconnect()
         # kombu has given these back to SQS, so to run them here would run them twice.
-        handback.withdraw(consumer, self._ledger.connection_lost())
+        handback.withdraw(consumer, self._ledger.connection_lost(ids_in_children(consumer.pool)))
 
     def on_task_received(self, sender: Any, request: Any, **_: Any) -> None:
         track_request(request, sender, self._ledger, self._may_start, self._skips)

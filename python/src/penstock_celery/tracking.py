@@ -90,16 +90,32 @@ class Skips:
 
 
 def track_pool(pool: Any) -> None:
-    """At a reconnect, Celery 5.5's prefork pool forgets its running tasks, so none would end."""
+    """At a reconnect or a stop, the prefork pool forgets tasks that its children go on to run.
+
+    Celery 5.5 forgets them all, and later versions those that it has not yet seen begin.
+    """
 
     def flush(original: Method) -> None:
-        jobs = pool._pool._cache
-        running = {key: job for key, job in jobs.items() if job.accepted()}
+        running = _jobs_in_children(pool)
         original()
-        jobs.update((key, job) for key, job in running.items() if not job.ready())
+        pool._pool._cache.update((key, job) for key, job in running.items() if not job.ready())
 
     if pool.uses_semaphore and pool.flush:
         wrap(pool, "flush", flush)
+
+
+def ids_in_children(pool: Any) -> set[str]:
+    """The tasks that prefork children have been sent, whether or not they were seen to begin."""
+    jobs = _jobs_in_children(pool).values() if pool.uses_semaphore else ()
+    return {job.correlation_id for job in jobs}
+
+
+def _jobs_in_children(pool: Any) -> dict[int, Any]:
+    return {
+        key: job
+        for key, job in pool._pool._cache.items()
+        if job.accepted() or (job._write_to is not None and job._write_to._is_alive())
+    }
 
 
 def track_request(
