@@ -11,8 +11,9 @@ use super::reader::FormatReader;
 use super::rejects::{Allowance, OnBadRow};
 use super::schema::{Schema, Tree};
 
-/// How many rows are added at a time, at most.
-const ROWS: usize = 500;
+/// How many rows are added at a time, at most. Each costs as much as writing ten.
+const FIRST_ROWS: usize = 100;
+const LATER_ROWS: usize = 500;
 
 pub(super) struct Sample<'a> {
     reader: &'a FormatReader<'a>,
@@ -41,19 +42,25 @@ impl<'a> Sample<'a> {
     /// A plan from the first rows, if they are enough to go on. The source stays at those rows.
     pub(super) fn guess(&mut self, source: &mut Source<'_>) -> Result<Option<Plan>, Error> {
         self.reader.skip_to_data(source)?;
-        let window = source.peek()?;
-        let position = self.add(window, &mut Place::default(), ROWS)?;
-        let is_whole_file = window.end == End::Nothing && position.offset == window.text.len();
-        if self.reader.may_enclose_rows && self.survey.objects < 2 && !is_whole_file {
-            return Ok(None);
+        let (mut window, mut place) = (source.peek()?, Place::default());
+        for rows in [FIRST_ROWS, usize::MAX] {
+            window.start = self.add(window, &mut place, rows)?;
+            let is_whole_file =
+                window.end == End::Nothing && window.start.offset == window.text.len();
+            if self.reader.may_enclose_rows && self.survey.objects < 2 && !is_whole_file {
+                break;
+            }
+            let plan = self.plan()?;
+            if is_whole_file || !plan.is_provisional {
+                return Ok(Some(plan));
+            }
         }
-        let plan = self.plan()?;
-        Ok((is_whole_file || !plan.is_provisional).then_some(plan))
+        Ok(None)
     }
 
     /// A plan that also fits the row at the window's start, unless only every row could give one.
     pub(super) fn revise(&mut self, window: Window<'_>, mut place: Place) -> Option<Plan> {
-        self.add(window, &mut place, ROWS).ok()?;
+        self.add(window, &mut place, LATER_ROWS).ok()?;
         self.plan().ok().filter(|plan| !plan.is_provisional)
     }
 

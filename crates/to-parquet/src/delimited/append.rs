@@ -1,18 +1,22 @@
 //! Reads rows into typed columns.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
 use super::Layout;
 use super::field::{Content, Field};
+use super::grid::Grid;
 use super::records::Records;
 use super::rows::RowReader;
 use crate::error::{Fault, Problem, excerpt};
 use crate::infer::Takes;
 use crate::input::{self, Position};
-use crate::output::{Batch, Column, Levels, Object};
+use crate::output::{Batch, Column, Levels, Object, Shortcut};
 use crate::settings::{Dump, Settings};
-use crate::value::quick::Padded;
 use crate::value::{self, Advice};
+
+/// A grid has about this many fields, so that its text stays in a core's cache, or else this many rows.
+const GRID_FIELDS: usize = 4096;
+const GRID_ROWS: usize = 32;
 
 pub(super) struct Appender<'a> {
     layout: &'a Layout<'a>,
@@ -22,8 +26,9 @@ pub(super) struct Appender<'a> {
     targets: Vec<Option<usize>>,
     /// The columns that no field fills.
     absent: Vec<usize>,
-    /// The same as `targets`, if this file's ordinary rows can be read in one step.
-    plain_targets: Option<Vec<usize>>,
+    /// This file's ordinary rows can be read through the grid.
+    is_plain: bool,
+    grid: Grid,
 }
 
 impl<'a> Appender<'a> {
@@ -40,6 +45,7 @@ impl<'a> Appender<'a> {
         let dialect = layout.dialect;
         let is_plain = layout.required == layout.width
             && layout.required > 1
+            && targets.iter().flatten().count() == layout.width
             && !dialect.is_spaced
             && !dialect.dump.is_some_and(Dump::has_escapes);
         Self {
@@ -49,69 +55,46 @@ impl<'a> Appender<'a> {
             absent: (0..is_absent.len())
                 .filter(|column| is_absent[*column])
                 .collect(),
-            plain_targets: targets
-                .iter()
-                .copied()
-                .collect::<Option<_>>()
-                .filter(|_| is_plain),
+            is_plain,
+            grid: Grid::default(),
             targets,
         }
     }
 
-    /// Splits and stores the next row at once, and returns where it ends. None if it is anything
-    /// but a good row on one line, whatever it has stored by then.
-    #[inline(always)]
-    fn plain_row(&mut self, records: &Records<'_>) -> Option<usize> {
-        let (text, start) = (records.text, records.position.offset);
-        let bytes = text.as_bytes();
-        let dialect = self.layout.dialect;
-        let has_null_words = !self.settings.null_values.is_empty();
-        let targets = self.plain_targets.as_deref()?;
-        if bytes.get(start).copied() == dialect.comment
-            || self.layout.header.may_start(&bytes[start..])
-        {
-            return None;
-        }
-        let (mut at, mut after) = (start, dialect.delimiter);
-        for target in targets {
-            let column = &mut self.batch.columns[*target];
-            let padded = bytes
-                .get(at..)?
-                .first_chunk()
-                .filter(|_| after == dialect.delimiter)?;
-            let end = if Some(padded[0]) == dialect.quote {
-                let simple = (!has_null_words).then(|| simply_quoted(bytes, at, column));
-                (simple.flatten()).or_else(|| quoted(records, at, column, self.settings))?
-            } else {
-                let end = input::find_any(bytes, at, [dialect.delimiter, b'\n', b'\r']);
-                if end == at {
-                    column.push_null(Levels::default());
-                } else if has_null_words || padded[0] == b' ' {
-                    let field = Field::new(&text[at..end], false);
-                    push(&field, Some(column), self.settings).ok()?;
-                } else if column.push_quickly(padded, end - at, 0).is_none() {
-                    push_value(&text[at..end], column, self.settings).ok()?;
+    /// Stores the rows of the grid, and leaves out of it the first that is not good and all after.
+    fn store_grid(&mut self, records: &Records<'_>) {
+        let rows = self.grid.rows();
+        for (index, target) in self.targets.iter().flatten().enumerate() {
+            let (column, fields) = (&mut self.batch.columns[*target], self.grid.column(index));
+            let layout = self.layout;
+            // Each arm is compiled to a loop that knows its type.
+            let good = match column
+                .shortcut()
+                .filter(|_| self.settings.null_values.is_empty())
+            {
+                // With backslashes, only reading a field shows that the grid has it right.
+                _ if column.is_skipped && !layout.dialect.has_backslashes => continue,
+                text @ Some(Shortcut::Text) => store_fields(records, fields, column, text, layout),
+                integer @ Some(Shortcut::Integer) => {
+                    store_fields(records, fields, column, integer, layout)
                 }
-                end
+                other => store_fields(records, fields, column, other, layout),
             };
-            (at, after) = (end + 1, *bytes.get(end)?);
+            self.grid.truncate(good);
         }
-        let has_value = at - start > targets.len();
-        (matches!(after, b'\n' | b'\r') && has_value).then(|| input::after_line_end(text, at - 1))
+        if self.grid.rows() < rows {
+            self.batch.abandon_records();
+            self.store_grid(records);
+        }
     }
 
-    #[inline(always)]
-    fn finish_row(&mut self, fields: usize) -> ControlFlow<()> {
-        for column in self
-            .targets
-            .iter()
-            .skip(fields)
-            .flatten()
-            .chain(&self.absent)
-        {
-            self.batch.columns[*column].push_null(Levels::default());
+    /// Ends rows that had this many fields.
+    fn finish_rows(&mut self, rows: usize, fields: usize) -> ControlFlow<()> {
+        let unfilled = self.targets.iter().skip(fields).flatten();
+        for column in unfilled.chain(&self.absent) {
+            (0..rows).for_each(|_| self.batch.columns[*column].push_null(Levels::default()));
         }
-        self.batch.finish_record(0)
+        self.batch.finish_records(rows, 0)
     }
 }
 
@@ -120,59 +103,109 @@ impl RowReader for Appender<'_> {
         for (index, (field, target)) in fields.iter().zip(&self.targets).enumerate() {
             let column = target.map(|column| &mut self.batch.columns[column]);
             if let Err(problem) = push(field, column, self.settings) {
-                self.batch.abandon_record();
+                self.batch.abandon_records();
                 return Err(self.layout.name_column(problem.at(line), index));
             }
         }
-        Ok(self.finish_row(fields.len()))
+        Ok(self.finish_rows(1, fields.len()))
     }
 
     fn read_plain_rows(&mut self, records: &mut Records<'_>, end: usize) -> ControlFlow<()> {
-        if self.plain_targets.is_some() {
-            while records.position.offset < end
-                && let Some(offset) = self.plain_row(records)
-            {
-                records.position = Position {
-                    offset,
-                    line: records.position.line + 1,
-                };
-                self.finish_row(self.targets.len())?;
+        let most = (GRID_FIELDS / self.targets.len().max(1)).max(GRID_ROWS);
+        // Rows after a bad one are split and stored in vain, so grids grow only while rows are good.
+        let mut wanted = 1;
+        while self.is_plain {
+            let Position { offset, line } = records.position;
+            (self.grid).split(self.layout, records.text, offset..end, wanted);
+            self.store_grid(records);
+            let (rows, Some(line_end)) = (self.grid.rows(), self.grid.end()) else {
+                break;
+            };
+            records.position = Position {
+                offset: input::after_line_end(records.text, line_end),
+                line: line + rows as u64,
+            };
+            self.finish_rows(rows, self.targets.len())?;
+            if rows < wanted {
+                break;
             }
-            self.batch.abandon_record();
+            wanted = (wanted * 4).min(most);
         }
         ControlFlow::Continue(())
     }
 }
 
-/// A shortcut for [`quoted`], which takes only short values with no escapes and no padding.
+/// Stores fields of one column up to the first that is not good, and returns how many that is.
 #[inline(always)]
-fn simply_quoted(bytes: &[u8], offset: usize, column: &mut Column) -> Option<usize> {
-    let (quote, start) = (bytes[offset], offset + 1);
-    let value: &Padded = bytes[start..].first_chunk()?;
-    let end = input::find_any(bytes, start, [quote, b'\\', b'\n', b'\r']);
-    let [closing, next] = *bytes[end..].first_chunk()?;
-    if end == start || value[0] == b' ' || closing != quote || next == quote || next == b' ' {
-        return None;
+fn store_fields(
+    records: &Records<'_>,
+    fields: impl Iterator<Item = Range<usize>>,
+    column: &mut Column,
+    shortcut: Option<Shortcut>,
+    layout: &Layout<'_>,
+) -> usize {
+    let (bytes, quote) = (records.text.as_bytes(), layout.dialect.quote);
+    let mut stored = 0;
+    for field in fields {
+        if field.is_empty() {
+            column.push_null(Levels::default());
+        } else if store_quickly(bytes, field.clone(), quote, shortcut, column).is_none()
+            && store(records, field, quote, column, layout.settings).is_none()
+        {
+            break;
+        }
+        stored += 1;
     }
-    column.push_quickly(value, end - start, 0)?;
-    Some(end + 1)
+    stored
 }
 
-/// Stores the quoted field at `offset`, and returns where it ends, if that is on the same line.
-fn quoted(
+/// A shortcut for [`store`], which takes only short values with no escapes and no padding.
+#[inline(always)]
+fn store_quickly(
+    bytes: &[u8],
+    Range { mut start, mut end }: Range<usize>,
+    quote: Option<u8>,
+    shortcut: Option<Shortcut>,
+    column: &mut Column,
+) -> Option<()> {
+    let shortcut = shortcut?;
+    if let Some(quote) = quote.filter(|quote| bytes[start] == *quote) {
+        (start, end) = (start + 1, end - 1);
+        let closing = input::find_any(bytes, start, [quote, b'\\']);
+        if start == end || closing != end || bytes[end] != quote {
+            return None;
+        }
+    }
+    let value = bytes[start..]
+        .first_chunk()
+        .filter(|value| value[0] != b' ')?;
+    column.push_quickly(shortcut, value, end - start, 0)
+}
+
+/// Stores a field that is not empty, unless its quotes end elsewhere than the grid has it.
+#[inline(never)]
+fn store(
     records: &Records<'_>,
-    offset: usize,
+    field: Range<usize>,
+    quote: Option<u8>,
     column: &mut Column,
     settings: &Settings,
-) -> Option<usize> {
-    let mut at = Position { offset, line: 0 };
-    let text = records.quoted(&mut at).filter(|_| at.line == 0)?;
-    push(&Field::new(text, true), Some(column), settings).ok()?;
-    Some(at.offset)
+) -> Option<()> {
+    let field = if Some(records.text.as_bytes()[field.start]) == quote {
+        let mut at = Position {
+            offset: field.start,
+            line: 0,
+        };
+        let text = records.quoted(&mut at).filter(|_| at.offset == field.end)?;
+        Field::new(text, true)
+    } else {
+        Field::new(&records.text[field], false)
+    };
+    push(&field, Some(column), settings).ok()
 }
 
 /// A field that has no column must be empty.
-#[inline]
+#[inline(always)]
 fn push(
     field: &Field<'_>,
     column: Option<&mut Column>,
@@ -188,7 +221,7 @@ fn push(
     Ok(())
 }
 
-#[inline(never)]
+#[inline(always)]
 fn push_value(text: &str, column: &mut Column, settings: &Settings) -> Result<(), Problem> {
     column
         .push(text, 0)

@@ -5,6 +5,7 @@ mod dump;
 mod field;
 mod first_row;
 mod footer;
+mod grid;
 mod header;
 mod layout;
 mod records;

@@ -17,7 +17,7 @@ pub(super) struct Dialect {
     pub(super) delimiter: u8,
     pub(super) quote: Option<u8>,
     /// Inside quotes, a backslash escapes a quote or a backslash.
-    has_backslashes: bool,
+    pub(super) has_backslashes: bool,
     /// A space after the delimiter is part of it: `id, name`.
     pub(super) is_spaced: bool,
     /// A line that starts with it is skipped.

@@ -11,7 +11,7 @@ use twox_hash::XxHash64;
 
 pub(super) use decode::NOT_TEXT;
 pub(super) use name::{Named, format_of};
-pub(super) use search::{find_any, find_in_string};
+pub(super) use search::{Matches, find_any, find_in_string};
 
 use super::error::{Error, Problem};
 use super::limits;

@@ -33,10 +33,10 @@ pub(crate) fn append(
         reader.listed = 0;
         reader.seen.clear();
         if let Err(fault) = reader.object(cursor, record, 0, 1) {
-            reader.batch.abandon_record();
+            reader.batch.abandon_records();
             return Err(fault);
         }
-        Ok(reader.batch.finish_record(reader.listed))
+        Ok(reader.batch.finish_records(1, reader.listed))
     })
 }
 
@@ -169,9 +169,12 @@ impl Reader<'_> {
                     Cow::Borrowed(text) => cursor.padded(*kind, text),
                     Cow::Owned(_) => None,
                 };
-                padded
-                    .and_then(|padded| column.push_quickly(padded, text.len(), repetition))
-                    .or_else(|| column.push(text, repetition))
+                if let (Some(shortcut), Some(padded)) = (column.shortcut(), padded)
+                    && let Some(()) = column.push_quickly(shortcut, padded, text.len(), repetition)
+                {
+                    return Ok(());
+                }
+                (column.push(text, repetition))
                     .ok_or_else(|| cursor.fault(self.misfit(&token, slot)))
             }
             (Token::Null, _) => {

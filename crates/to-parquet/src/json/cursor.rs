@@ -73,7 +73,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Moves to the next item of a list or an object, or else past its `closing` bracket.
-    #[inline]
+    #[inline(always)]
     pub(super) fn next_item(&mut self, closing: u8, is_first: bool) -> Result<bool, Fault> {
         match self.peek() {
             Some(b',') if !is_first => {
@@ -90,7 +90,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Reads `expected` if it comes next.
-    #[inline]
+    #[inline(always)]
     pub(super) fn eat(&mut self, expected: &str) -> bool {
         self.peek();
         let found = self.rest().starts_with(expected.as_bytes());

@@ -77,12 +77,13 @@ impl Batch {
         }
     }
 
-    /// Ends a record, which has added to every column and has `listed` values in lists. Breaks if the
-    /// batch is full.
+    /// Ends records, which have added to every column and have `listed` values in lists. Breaks if
+    /// the batch is full.
     #[inline]
-    pub(crate) fn finish_record(&mut self, listed: usize) -> ControlFlow<()> {
-        self.rows += 1;
-        self.values += self.columns.len() + listed;
+    pub(crate) fn finish_records(&mut self, records: usize, listed: usize) -> ControlFlow<()> {
+        self.columns.iter_mut().for_each(Column::finish_records);
+        self.rows += records;
+        self.values += records * self.columns.len() + listed;
         if self.values < MOST_VALUES {
             ControlFlow::Continue(())
         } else {
@@ -90,11 +91,9 @@ impl Batch {
         }
     }
 
-    /// Takes back a record that was not finished.
-    pub(crate) fn abandon_record(&mut self) {
-        for column in &mut self.columns {
-            column.keep_records(self.rows);
-        }
+    /// Takes back the records that were not finished.
+    pub(crate) fn abandon_records(&mut self) {
+        self.columns.iter_mut().for_each(Column::abandon_records);
     }
 
     /// Compresses the columns that would gain nothing by a dictionary. That is most of the work

@@ -27,6 +27,21 @@ pub(super) struct Leaf {
     pub(super) repetitions: Vec<u8>,
 }
 
+impl Leaf {
+    /// How many values it has, without the nulls.
+    pub(super) fn count(&self) -> usize {
+        memchr::memchr_iter(self.deepest.definition, &self.definitions).count()
+    }
+}
+
+/// Quicker ways to add the commonest values: short texts and plain numbers.
+#[derive(Clone, Copy)]
+pub(crate) enum Shortcut {
+    Text,
+    Integer,
+    Float,
+}
+
 #[derive(Clone)]
 pub(crate) struct Column {
     pub(crate) reading: Reading,
@@ -34,10 +49,9 @@ pub(crate) struct Column {
     pub(super) fractions: Fractions,
     pub(super) date_formats: DateFormats,
     /// An earlier pass has written it, so it takes any value and keeps none.
-    pub(super) is_skipped: bool,
-    /// How many records have added to it, and how long `values` was before the last.
-    records: usize,
-    record_start: usize,
+    pub(crate) is_skipped: bool,
+    /// How long the leaf's values and levels were after the last finished record.
+    finished: (usize, usize),
 }
 
 impl Column {
@@ -55,8 +69,7 @@ impl Column {
             fractions: Fractions::default(),
             date_formats: DateFormats::default(),
             is_skipped: false,
-            records: 0,
-            record_start: 0,
+            finished: (0, 0),
         }
     }
 
@@ -67,6 +80,7 @@ impl Column {
         let is_same = old == reading || [old.stored_as, reading.stored_as] == [Type::Text; 2];
         if !is_same {
             self.leaf.physical = Physical::of(reading.stored_as);
+            self.finished.0 = 0;
             if !std::mem::take(&mut self.leaf.values).is_empty() {
                 self.leaf.definitions.fill(0);
             }
@@ -79,7 +93,6 @@ impl Column {
     pub(crate) fn push(&mut self, text: &str, repetition: u8) -> Option<()> {
         let notation = &self.reading.notation;
         let values = &mut self.leaf.values;
-        let start = values.len();
         match self.reading.stored_as {
             _ if self.is_skipped => return Some(()),
             Type::Text if self.reading.takes != Takes::Values => return None,
@@ -89,11 +102,11 @@ impl Column {
             ),
             Type::Int64 => {
                 let integer = value::short_integer(text).or_else(|| integer(text, *notation))?;
-                values.extend_from_slice(&integer.to_le_bytes());
+                values.extend(integer.to_le_bytes());
             }
             Type::Float64 => {
                 let float = float(text, *notation, &mut self.fractions)?;
-                values.extend_from_slice(&float.to_le_bytes());
+                values.extend(float.to_le_bytes());
             }
             Type::Decimal { precision, scale } => {
                 let digits = Number::parse(text, *notation)?.to_decimal(precision, scale)?;
@@ -110,7 +123,7 @@ impl Column {
                     .date_formats
                     .parse(text, notation.date_order)?
                     .to_days()?;
-                values.extend_from_slice(&days.to_le_bytes());
+                values.extend(days.to_le_bytes());
             }
             Type::Timestamp(unit, zone) => {
                 let mut moment = self.date_formats.parse(text, notation.date_order)?;
@@ -120,97 +133,95 @@ impl Column {
                 if notation.rounds_nanos && unit == Unit::Micros {
                     moment = moment.rounded_to_micros();
                 }
-                values.extend_from_slice(&moment.to_timestamp(unit, zone)?.to_le_bytes());
+                values.extend(moment.to_timestamp(unit, zone)?.to_le_bytes());
             }
         }
-        self.push_present(repetition, start);
+        self.push_present(repetition);
         Some(())
     }
 
-    /// A shortcut for [`Column::push`], which takes only short texts and plain numbers.
+    /// The shortcut for [`Column::push`] that suits it, if one does.
+    #[inline]
+    pub(crate) fn shortcut(&self) -> Option<Shortcut> {
+        match self.reading.stored_as {
+            _ if self.is_skipped => None,
+            Type::Text if self.reading.takes == Takes::Values => Some(Shortcut::Text),
+            Type::Int64 => Some(Shortcut::Integer),
+            Type::Float64 => Some(Shortcut::Float),
+            _ => None,
+        }
+    }
+
+    /// Adds a value through its own shortcut, or nothing.
     #[inline(always)]
     pub(crate) fn push_quickly(
         &mut self,
+        shortcut: Shortcut,
         field: &Padded,
         length: usize,
         repetition: u8,
     ) -> Option<()> {
-        if self.is_skipped {
-            return Some(());
-        }
-        let text = field.get(..length)?;
         let values = &mut self.leaf.values;
-        let start = values.len();
-        match self.reading.stored_as {
-            Type::Text if self.reading.takes == Takes::Values => {
+        match shortcut {
+            Shortcut::Text => {
                 // Copying too much and cutting it off spares a call, and its branches.
-                values.extend_from_slice(&(length as u32).to_le_bytes());
-                values.extend_from_slice(field);
-                values.truncate(start + 4 + length);
+                let excess = field.len().checked_sub(length)?;
+                values.extend((length as u32).to_le_bytes());
+                values.extend(*field);
+                values.truncate(values.len() - excess);
             }
-            Type::Int64 => values.extend_from_slice(&quick::integer(field, length)?.to_le_bytes()),
-            Type::Float64 => {
+            Shortcut::Integer => values.extend(quick::integer(field, length)?.to_le_bytes()),
+            Shortcut::Float => {
                 let (float, decimals) =
                     quick::float(field, length, self.reading.notation.decimal_mark)?;
                 if self.reading.notation.refuses_whole && decimals == 0 {
                     return None;
                 }
-                self.fractions.observe(decimals, text);
-                values.extend_from_slice(&float.to_le_bytes());
+                self.fractions.observe(decimals, field.get(..length)?);
+                values.extend(float.to_le_bytes());
             }
-            _ => return None,
         }
-        self.push_present(repetition, start);
+        self.push_present(repetition);
         Some(())
     }
 
     /// Adds a field that is text in a column of text, and null in any other: `""`, for one.
     pub(crate) fn push_blank(&mut self, text: &str) {
-        let start = self.leaf.values.len();
         if self.leaf.physical == Physical::Bytes {
             push_text(text, &mut self.leaf.values);
-            self.push_levels(self.leaf.deepest, start);
+            self.push_present(0);
         } else {
             self.push_null(Levels::default());
         }
     }
 
     /// Adds a null, or stands for an enclosing null or empty list, as `levels` say.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push_null(&mut self, levels: Levels) {
-        self.push_levels(levels, self.leaf.values.len());
-    }
-
-    #[inline(always)]
-    fn push_present(&mut self, repetition: u8, value_start: usize) {
-        let mut levels = self.leaf.deepest;
-        levels.repetition = repetition;
-        self.push_levels(levels, value_start);
-    }
-
-    #[inline(always)]
-    fn push_levels(&mut self, levels: Levels, value_start: usize) {
         self.leaf.definitions.push(levels.definition);
         if self.leaf.deepest.repetition > 0 {
             self.leaf.repetitions.push(levels.repetition);
         }
-        if levels.repetition == 0 {
-            self.records += 1;
-            self.record_start = value_start;
-        }
     }
 
-    /// Takes back what an unfinished record added after `finished` others.
-    pub(super) fn keep_records(&mut self, finished: usize) {
-        if self.records > finished {
-            let leaf = &mut self.leaf;
-            let start = leaf.repetitions.iter().rposition(|level| *level == 0);
-            let start = start.unwrap_or(finished);
-            leaf.repetitions.truncate(start);
-            leaf.definitions.truncate(start);
-            leaf.values.truncate(self.record_start);
-            self.records = finished;
-        }
+    #[inline(always)]
+    fn push_present(&mut self, repetition: u8) {
+        let mut levels = self.leaf.deepest;
+        levels.repetition = repetition;
+        self.push_null(levels);
+    }
+
+    #[inline]
+    pub(super) fn finish_records(&mut self) {
+        self.finished = (self.leaf.values.len(), self.leaf.definitions.len());
+    }
+
+    /// Takes back all that it was given since then.
+    pub(super) fn abandon_records(&mut self) {
+        let (values, levels) = self.finished;
+        self.leaf.values.truncate(values);
+        self.leaf.definitions.truncate(levels);
+        self.leaf.repetitions.truncate(levels);
     }
 
     /// Keeps about as much room as this batch needed. Otherwise every column would come to hold
@@ -225,17 +236,16 @@ impl Column {
             buffer.shrink_to(buffer.len() * 4);
             buffer.clear();
         }
-        (self.records, self.fractions) = (0, Fractions::default());
+        (self.finished, self.fractions) = Default::default();
     }
 }
 
 #[inline(always)]
 fn push_text(text: &str, values: &mut Vec<u8>) {
-    values.extend_from_slice(&(text.len() as u32).to_le_bytes());
+    values.extend((text.len() as u32).to_le_bytes());
     values.extend_from_slice(text.as_bytes());
 }
 
-#[cold]
 fn integer(text: &str, notation: Notation) -> Option<i64> {
     let number = Number::parse(text, notation)?;
     if notation.declared {

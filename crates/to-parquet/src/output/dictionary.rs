@@ -8,8 +8,10 @@ use hashbrown::HashTable;
 
 use super::physical::Physical;
 
-/// How many values show whether a column repeats itself.
+/// How many values at a time show whether a column repeats itself.
 const SAMPLE_VALUES: usize = 1024;
+const MOST_SAMPLES: usize = 8;
+const SMALL_INTEGERS: u64 = 4096;
 
 #[derive(Default)]
 pub(super) struct Dictionary {
@@ -18,6 +20,8 @@ pub(super) struct Dictionary {
     /// A column uses one of the two. Most have values of eight bytes, which need less.
     words: HashTable<(u64, u32)>,
     entries: HashTable<Entry>,
+    /// One more than the index of each small integer that has been seen. It spares a hash.
+    small: Vec<u32>,
     hasher: RandomState,
 }
 
@@ -41,7 +45,10 @@ impl Dictionary {
     }
 
     pub(super) fn memory(&self) -> usize {
-        self.values.capacity() + self.words.allocation_size() + self.entries.allocation_size()
+        self.values.capacity()
+            + self.words.allocation_size()
+            + self.entries.allocation_size()
+            + size_of_val(&self.small[..])
     }
 
     /// Appends the index of each of `values`. Those that are new are added.
@@ -52,7 +59,13 @@ impl Dictionary {
                 let hash = |(word, _): &(u64, u32)| self.hasher.hash_one(word);
                 self.words.reserve(words.len().min(SAMPLE_VALUES), hash);
             }
-            indices.extend(words.iter().map(|word| self.index_of_word(*word)));
+            indices.extend(words.iter().map(|word| {
+                let known = usize::try_from(u64::from_le_bytes(*word)).ok();
+                match known.and_then(|number| self.small.get(number)) {
+                    Some(next @ 1..) => next - 1,
+                    _ => self.index_of_word(*word),
+                }
+            }));
         } else {
             indices.extend(physical.split(values).map(|value| self.index_of(value)));
         }
@@ -66,7 +79,12 @@ impl Dictionary {
             return *index;
         }
         let index = self.words.len() as u32;
-        self.values.extend_from_slice(&bytes);
+        self.values.extend(bytes);
+        if word < SMALL_INTEGERS {
+            let number = word as usize;
+            self.small.resize(self.small.len().max(number + 1), 0);
+            self.small[number] = index + 1;
+        }
         (self.words).insert_unique(hash, (word, index), |(word, _)| hasher.hash_one(word));
         index
     }
@@ -111,16 +129,30 @@ impl Dictionary {
     pub(super) fn would_shorten(
         &mut self,
         physical: Physical,
-        values: &[u8],
+        mut values: &[u8],
         scratch: &mut Vec<u32>,
     ) -> bool {
         self.values.clear();
         self.words.clear();
         self.entries.clear();
+        self.small.clear();
         scratch.clear();
-        let sample = physical.split(values).take(SAMPLE_VALUES);
-        self.index(physical, &values[..sample.map(<[u8]>::len).sum()], scratch);
-        self.len() * 8 <= scratch.len() * 7
+        // Numbers are short, so their indices save less.
+        let eighths = if physical == Physical::Bytes { 7 } else { 4 };
+        for _ in 0..MOST_SAMPLES {
+            let sample = physical.split(values).take(SAMPLE_VALUES);
+            let (sample, rest) = values.split_at(sample.map(<[u8]>::len).sum());
+            self.index(physical, sample, scratch);
+            if self.len() * 8 <= scratch.len() * eighths {
+                return true;
+            }
+            // A larger sample has more repeats, but not enough if this has hardly any.
+            if self.len() * 16 > scratch.len() * 15 {
+                break;
+            }
+            values = rest;
+        }
+        false
     }
 }
 

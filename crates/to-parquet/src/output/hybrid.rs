@@ -63,12 +63,15 @@ fn encode_packed<T: Copy + Into<u32>>(values: &[T], width: u32, bytes: &mut Vec<
 
 /// Writes `width` bits of each value, least significant first.
 pub(super) fn pack<T: Copy + Into<u32>>(values: &[T], width: u32, bytes: &mut Vec<u8>) {
+    if width == 8 {
+        return bytes.extend(values.iter().map(|value| (*value).into() as u8));
+    }
     let (mut pending, mut bits) = (0u64, 0);
     for value in values {
         pending |= u64::from((*value).into()) << bits;
         bits += width;
         if bits >= 32 {
-            bytes.extend_from_slice(&(pending as u32).to_le_bytes());
+            bytes.extend((pending as u32).to_le_bytes());
             pending >>= 32;
             bits -= 32;
         }

@@ -21,7 +21,7 @@ use parquet::basic::Compression;
 pub(super) use batch::Batch;
 use batch::PlainPage;
 use column::Leaf;
-pub(super) use column::{Column, Levels};
+pub(super) use column::{Column, Levels, Shortcut};
 use dictionary::Dictionary;
 pub(super) use file::{ChunkInfo, FileWriter};
 pub(super) use nested::{Object, Shape, Slot};
@@ -236,8 +236,7 @@ impl Chunk {
         self.pages.push(bytes);
         self.uncompressed_bytes += uncompressed_bytes;
         self.values += leaf.definitions.len() as u64;
-        let is_null = |level: &&u8| **level < leaf.deepest.definition;
-        self.nulls += leaf.definitions.iter().filter(is_null).count() as u64;
+        self.nulls += (leaf.definitions.len() - leaf.count()) as u64;
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 use std::io;
 
 use parquet::basic::Compression;
+use zstd::zstd_safe::CParameter;
 
 use super::column::Leaf;
 use super::dictionary::Dictionary;
@@ -33,19 +34,31 @@ pub(super) struct Encoder {
 }
 
 /// What a page holds, as far as it bears on compression.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 enum Content {
     /// Long texts, in which a thorough search finds about a tenth more to save.
     Prose,
-    /// Numbers, indices and codes, in which it finds next to nothing.
-    Short,
+    /// Short texts, in which it finds next to nothing.
+    Codes,
+    /// Numbers and indices. What two of them share is often no more than four bytes.
+    Numbers,
 }
 
 impl Content {
     fn of(physical: Physical, bytes: usize, count: usize) -> Self {
-        match physical == Physical::Bytes && bytes > count * LONGEST_CODE {
-            true => Self::Prose,
-            false => Self::Short,
+        match physical {
+            Physical::Bytes if bytes > count * LONGEST_CODE => Self::Prose,
+            Physical::Bytes => Self::Codes,
+            _ => Self::Numbers,
+        }
+    }
+
+    /// zstd's level, and the shortest match that it looks for. Zero leaves that to the level.
+    fn zstd_settings(self, level: i32) -> (i32, u32) {
+        match self {
+            Self::Codes if level <= DEFAULT_ZSTD_LEVEL => (1, 0),
+            Self::Numbers if level <= DEFAULT_ZSTD_LEVEL => (1, 4),
+            _ => (level, 0),
         }
     }
 }
@@ -87,9 +100,7 @@ impl Encoder {
             Physical::Boolean => hybrid::pack(&leaf.values, 1, &mut self.body),
             _ => self.body.extend_from_slice(&leaf.values),
         }
-        let is_present = |level: &&u8| **level == leaf.deepest.definition;
-        let count = leaf.definitions.iter().filter(is_present).count();
-        let content = Content::of(leaf.physical, leaf.values.len(), count);
+        let content = Content::of(leaf.physical, leaf.values.len(), leaf.count());
         self.data_page(leaf, PLAIN, content)
     }
 
@@ -97,10 +108,16 @@ impl Encoder {
         self.start_with_levels(leaf);
         self.indices.clear();
         dictionary.index(leaf.physical, &leaf.values, &mut self.indices);
-        let width = hybrid::width(dictionary.len().saturating_sub(1) as u32).max(1);
+        let width = match hybrid::width(dictionary.len().saturating_sub(1) as u32) {
+            // zstd sees bytes, so it saves more than this adds once no index straddles them.
+            width @ (..=8 | 13..=16) if matches!(self.codec, Codec::Zstd(..)) => {
+                width.next_power_of_two()
+            }
+            width => width.max(1),
+        };
         self.body.push(width as u8);
         hybrid::encode(&self.indices, width, &mut self.body);
-        self.data_page(leaf, RLE_DICTIONARY, Content::Short)
+        self.data_page(leaf, RLE_DICTIONARY, Content::Numbers)
     }
 
     pub(super) fn dictionary(
@@ -165,8 +182,9 @@ impl Encoder {
                 &compressed[..length]
             }
             Codec::Zstd(zstd, level) => {
-                let is_quick = content == Content::Short && *level <= DEFAULT_ZSTD_LEVEL;
-                zstd.set_compression_level(if is_quick { 1 } else { *level })?;
+                let (level, shortest_match) = content.zstd_settings(*level);
+                zstd.set_compression_level(level)?;
+                zstd.set_parameter(CParameter::MinMatch(shortest_match))?;
                 compressed.clear();
                 compressed.reserve(zstd::zstd_safe::compress_bound(body.len()));
                 zstd.compress_to_buffer(body, compressed)?;

@@ -117,5 +117,8 @@ pub(crate) fn resembles_date(text: &str) -> bool {
             matches!(text.as_bytes()[length..], [] | [b' ' | b':' | b'T', ..])
         })
     };
-    matches!(text.len(), 6..=40) && text.contains(char::is_numeric) && PATTERNS.iter().any(starts)
+    // A pattern is slow to fail, so it is not tried on what has too few numbers to be a date.
+    let numbers = text.split(|other: char| !other.is_ascii_digit());
+    let has_numbers = || numbers.filter(|digits| !digits.is_empty()).count() > 1;
+    matches!(text.len(), 6..=40) && has_numbers() && PATTERNS.iter().any(starts)
 }

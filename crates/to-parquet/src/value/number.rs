@@ -104,6 +104,14 @@ impl<'a> Number<'a> {
     /// Reads `1,234,567.5`, and the Indian `12,34,567.5`.
     fn parse_grouped(text: &str, mark: char, notation: Notation) -> Option<Self> {
         let is_mark = |character| thousands_mark(character) == Some(mark);
+        // Most texts that come here are no numbers, and show it at once.
+        let unsigned = text.trim_start_matches(['-', '+']);
+        if !unsigned
+            .trim_start_matches(|first: char| first.is_ascii_digit())
+            .starts_with(is_mark)
+        {
+            return None;
+        }
         let decimal_mark = notation.decimal_mark.map(char::from);
         let end = decimal_mark.and_then(|mark| text.find(mark));
         let (whole, fraction) = text.split_at(end.unwrap_or(text.len()));

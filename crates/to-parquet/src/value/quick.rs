@@ -9,12 +9,23 @@ use super::float::{POWERS_OF_TEN, SAFE_FLOAT_DIGITS, WHOLE_POWERS_OF_TEN, long_f
 /// A field's first bytes, and after its end whatever follows it in the file.
 pub(crate) type Padded = [u8; 32];
 
+const EACH_BYTE: u64 = u64::MAX / 0xff;
+
 #[inline(always)]
 pub(crate) fn integer(field: &Padded, length: usize) -> Option<i64> {
-    let (is_negative, digits, end) = whole_part(field)?;
-    let magnitude = digits as i64;
-    (end == length && length <= 18 && (digits != 0 || !is_negative))
-        .then(|| if is_negative { -magnitude } else { magnitude })
+    let is_negative = field[0] == b'-';
+    let digits = &field[usize::from(is_negative)..];
+    let count = length.wrapping_sub(is_negative.into());
+    let magnitude = if let 1..=8 = count {
+        let word = digit_values(*digits.first_chunk()?) << (64 - 8 * count);
+        (above_nine(word) == 0).then(|| join_digits(word))?
+    } else {
+        let mut long = 0;
+        (matches!(count, 9..=18) && take_digits(digits, 0, &mut long)? == count).then_some(long)?
+    } as i64;
+    // Neither `007` nor `-0`. It is one test, since a branch on the length is often mispredicted.
+    let is_plain = usize::from(digits[0] == b'0') * length <= 1;
+    is_plain.then_some(if is_negative { -magnitude } else { magnitude })
 }
 
 /// The float, and how many decimals it was written with.
@@ -54,24 +65,38 @@ fn whole_part(field: &Padded) -> Option<(bool, u64, usize)> {
 
 /// Appends the digits from `at` on to `value`, which wraps past 19, and returns where they end.
 #[inline(always)]
-fn take_digits(field: &Padded, mut at: usize, value: &mut u64) -> Option<usize> {
-    const EACH_BYTE: u64 = u64::MAX / 0xff;
+fn take_digits(field: &[u8], mut at: usize, value: &mut u64) -> Option<usize> {
     loop {
-        let word = u64::from_le_bytes(*field.get(at..)?.first_chunk()?) ^ (EACH_BYTE * 0x30);
-        let above_nine = (word.wrapping_add(EACH_BYTE * 0x76) | word) & (EACH_BYTE * 0x80);
-        let count = above_nine.trailing_zeros() / 8;
-        let ones = word.unbounded_shl(64 - 8 * count);
-        let tens = (ones * 10 + (ones >> 8)) & 0x00ff_00ff_00ff_00ff;
-        let hundreds = (tens * 100 + (tens >> 16)) & 0x0000_ffff_0000_ffff;
-        let all = (hundreds * 10_000 + (hundreds >> 32)) & 0xffff_ffff;
+        let word = digit_values(*field.get(at..)?.first_chunk()?);
+        let count = above_nine(word).trailing_zeros() / 8;
         *value = value
             .wrapping_mul(WHOLE_POWERS_OF_TEN[count as usize] as u64)
-            .wrapping_add(all);
+            .wrapping_add(join_digits(word.unbounded_shl(64 - 8 * count)));
         at += count as usize;
         if count < 8 {
             return Some(at);
         }
     }
+}
+
+/// Each digit's value, and more than nine for any other byte. The first is the least significant.
+#[inline(always)]
+fn digit_values(bytes: [u8; 8]) -> u64 {
+    u64::from_le_bytes(bytes) ^ (EACH_BYTE * 0x30)
+}
+
+/// The top bit of the first byte that is above nine, and perhaps of later ones.
+#[inline(always)]
+fn above_nine(word: u64) -> u64 {
+    (word.wrapping_add(EACH_BYTE * 0x76) | word) & (EACH_BYTE * 0x80)
+}
+
+/// The number that eight digits spell.
+#[inline(always)]
+fn join_digits(ones: u64) -> u64 {
+    let tens = (ones.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let hundreds = (tens.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    hundreds.wrapping_mul(10_000 << 32 | 1) >> 32
 }
 
 #[cfg(test)]

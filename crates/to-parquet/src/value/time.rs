@@ -196,6 +196,9 @@ impl Rest<'_> {
             .take_while(|byte| byte.is_ascii_alphabetic())
             .count();
         let (word, rest) = self.0.split_at(length);
+        if !matches!(rest, [b' ' | b'/' | b'.' | b'-', ..]) || length < 3 {
+            return None;
+        }
         let index = MONTHS
             .iter()
             .map(|month| month.as_bytes())

@@ -16,6 +16,7 @@ mod read_back;
 mod rejects;
 mod renames;
 mod schema;
+mod stretches;
 mod surprises;
 mod values;
 mod widening;

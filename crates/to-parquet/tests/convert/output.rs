@@ -122,6 +122,27 @@ fn a_file_of_many_blocks_reads_back_whole_with_true_line_numbers() {
 }
 
 #[test]
+fn indices_of_every_width_read_back() {
+    for bits in 1..=14 {
+        let distinct = (1 << (bits - 1)) + 1;
+        let values = Vec::from_iter((0..distinct * 3).map(|row| format!("{}", row / 3 * 3)));
+        let table = csv(format!("n\n{}\n", values.join("\n"))).read();
+        assert!(table.cells.concat() == values, "{bits} bits");
+    }
+}
+
+#[test]
+fn a_column_in_which_a_few_values_prevail_takes_little_more_than_its_entropy() {
+    const ROWS: i64 = 50_000;
+    let rng = &mut fastrand::Rng::with_seed(0);
+    // Each value is three quarters as likely as the one before, which makes 3.25 bits.
+    let value = |_| format!("{}\n", rng.f64().log(0.75) as u8);
+    let metadata = csv(format!("n\n{}", String::from_iter((0..ROWS).map(value)))).metadata();
+    let bytes = metadata.row_group(0).column(0).compressed_size();
+    assert!(bytes * 8 < ROWS * 4, "{bytes}");
+}
+
+#[test]
 fn a_long_file_has_several_row_groups() {
     let rows = 1_100_000;
     let metadata = csv(format!("a\n{}", "x\n".repeat(rows))).metadata();
