@@ -367,7 +367,7 @@ impl Fleet {
 /// A healthy fleet for tests to break.
 #[cfg(test)]
 pub(crate) mod sample {
-    use fleet::{FunctionReport, Tasks, Waits};
+    use fleet::{FunctionReport, Tasks};
 
     use super::*;
 
@@ -410,17 +410,10 @@ pub(crate) mod sample {
     pub(crate) fn function(seconds: f64) -> (Time, FunctionReport) {
         let started_at = NOW.unix() as f64 - seconds;
         let report = FunctionReport {
-            version: 1,
-            started_at,
             written_at: NOW.unix() as f64,
-            deadline: started_at + 900.0,
-            ended_at: None,
             held: 1,
-            finished: 0,
-            failed: 0,
-            finished_seconds: 0.0,
             longest_seconds: seconds,
-            waits: Waits::default(),
+            ..FunctionReport::new(started_at, started_at + 900.0)
         };
         (Time::from_unix(started_at as u64), report)
     }

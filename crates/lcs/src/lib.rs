@@ -83,6 +83,7 @@ pub use figures::{Figures, Limit, LoopFigures};
 pub use gate::Gate;
 #[cfg(feature = "lambda")]
 pub use lambda::Lambda;
+pub use machine::LAMBDA_MB_PER_CORE;
 pub use message::{Attribute, Message};
 pub use object::Object;
 pub use origin::{Origin, Version};

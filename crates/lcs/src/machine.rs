@@ -8,7 +8,8 @@ use procfs_core::{FromRead, Meminfo, ProcessCGroups};
 use rustix::fs::{Access, access};
 use rustix::time::{ClockId, clock_gettime};
 
-const LAMBDA_MB_PER_CORE: u64 = 1769;
+/// The memory, in MB, that buys a Lambda function one whole core.
+pub const LAMBDA_MB_PER_CORE: u64 = 1769;
 const ASSUMED_MEMORY: u64 = 2 << 30;
 
 /// The cores that this process may use, after affinity and cgroup quotas.

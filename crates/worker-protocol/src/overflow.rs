@@ -126,6 +126,26 @@ pub struct Report<Waits = BTreeMap<u64, u64>> {
 }
 
 impl<Waits> Report<Waits> {
+    /// The first report of an invocation, which has taken no task yet.
+    pub fn new(started_at: f64, deadline: f64) -> Self
+    where
+        Waits: Default,
+    {
+        Self {
+            version: crate::FORMAT_VERSION,
+            started_at,
+            written_at: started_at,
+            deadline,
+            ended_at: None,
+            held: 0,
+            finished: 0,
+            failed: 0,
+            finished_seconds: 0.0,
+            longest_seconds: 0.0,
+            waits: Waits::default(),
+        }
+    }
+
     /// Whether the invocation may still receive or hold a task at `now`, whatever `held` says.
     pub fn is_running(&self, now: impl Into<u64>) -> bool {
         self.ended_at.is_none() && (now.into() as f64) < self.deadline

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use fleet::{Group, OVERFLOW_TAG, STACK_TAG, Settings};
-use penstock_lcs::Location;
+use penstock_lcs::{LAMBDA_MB_PER_CORE, Location};
 
 use super::args::{self, Args, Source};
 use super::binary::Architecture;
@@ -22,7 +22,6 @@ const SLOW_ITEM: Duration = Duration::from_mins(5);
 /// More would save little, and put more at risk from one crash.
 const LARGEST_BATCH: u64 = 100;
 const LARGEST_FIFO_BATCH: u64 = 10;
-const MEGABYTES_A_CORE: u64 = 1769;
 /// A new account may run only ten functions at once, and the scaler needs some of those.
 const FUNCTIONS_AT_ONCE: u32 = 5;
 /// Lambda allows 4 KB, which must also hold the queue's URL.
@@ -256,7 +255,7 @@ fn function(args: &Args, code: &Code) -> Result<Function> {
         item <= TIME_FOR_ITEMS,
         "a function has 14 minutes for an item: lower --timeout, or use --fleet with no --overflow"
     );
-    let megabytes = args.memory.unwrap_or(MEGABYTES_A_CORE);
+    let megabytes = args.memory.unwrap_or(LAMBDA_MB_PER_CORE);
     Ok(Function {
         handler: format!("{module}.handler"),
         megabytes,
@@ -272,7 +271,7 @@ fn batch_size(args: &Args, item: Duration, megabytes: u64) -> u64 {
         // They may all be of one group, which is worked in order.
         return in_turn.min(LARGEST_FIFO_BATCH);
     }
-    let cores = (megabytes / MEGABYTES_A_CORE).max(1);
+    let cores = (megabytes / LAMBDA_MB_PER_CORE).max(1);
     let in_one_call = args.stage.get("batch-size").and_then(|it| it.parse().ok());
     let fitting = in_turn.saturating_mul(cores).min(LARGEST_BATCH);
     fitting.max(in_one_call.unwrap_or(1))

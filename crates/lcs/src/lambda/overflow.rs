@@ -8,8 +8,8 @@ use futures::future::join;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
+use worker_protocol::UnknownVersion;
 use worker_protocol::overflow::{Event, RECEIVES_FOR, Report, StopReason};
-use worker_protocol::{FORMAT_VERSION, UnknownVersion};
 
 use super::Lambda;
 use super::table::Table;
@@ -51,7 +51,8 @@ pub(super) async fn poll<S: Stage>(
     if is("AWS_SAM_LOCAL", "true") && !is("PENSTOCK_APPLY", "1") {
         return Ok(json!({ "note": "under `sam local`, set PENSTOCK_APPLY=1 to take messages" }));
     }
-    let (began, report) = (Instant::now(), first_report(time_left));
+    let (began, now) = (Instant::now(), unix_time().as_secs_f64());
+    let report = Report::new(now, now + time_left.as_secs_f64());
     let table = Table::connect(&event).await;
     let created = table.create(&report).await;
     if !created.map_err(|why| why.during(format!("writing to the table {}", event.table)))? {
@@ -220,23 +221,6 @@ impl Reporter {
         if let Err(why) = self.table.write(&self.report).await {
             tracing::warn!(%why, "could not write the report");
         }
-    }
-}
-
-fn first_report(time_left: Duration) -> Report {
-    let now = unix_time().as_secs_f64();
-    Report {
-        version: FORMAT_VERSION,
-        started_at: now,
-        written_at: now,
-        deadline: now + time_left.as_secs_f64(),
-        ended_at: None,
-        held: 0,
-        finished: 0,
-        failed: 0,
-        finished_seconds: 0.0,
-        longest_seconds: 0.0,
-        waits: [].into(),
     }
 }
 

@@ -6,7 +6,7 @@ use super::queue::Message;
 use super::worker::SECOND;
 use crate::cloud::{Call, Invoked};
 use fleet::ports::Write;
-use fleet::{FORMAT_VERSION, FunctionReport, InstanceId, Time, Waits};
+use fleet::{FunctionReport, InstanceId, Time};
 use std::collections::BTreeMap;
 use std::time::Duration;
 use worker_protocol::overflow::{RECEIVES_FOR, StopReason};
@@ -157,17 +157,8 @@ impl World {
             invoked,
             deadline,
             report: FunctionReport {
-                version: FORMAT_VERSION,
-                started_at: began.unix() as f64,
                 written_at: now.unix() as f64,
-                deadline: deadline.unix() as f64,
-                ended_at: None,
-                held: 0,
-                finished: 0,
-                failed: 0,
-                finished_seconds: 0.0,
-                longest_seconds: 0.0,
-                waits: Waits::default(),
+                ..FunctionReport::new(began.unix() as f64, deadline.unix() as f64)
             },
             report_due: now + SECOND_REPORT_AFTER,
             task: None,
