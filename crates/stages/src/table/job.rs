@@ -62,22 +62,25 @@ pub(super) struct Finished {
 }
 
 impl Job {
-    /// Converts for the table as it was last seen.
-    pub(super) fn convert(&self, input: Blob, context: &Context) -> Result<Conversion, Failure> {
+    /// The table as it was last seen, or as this job would make it.
+    pub(super) fn definition(&self) -> Arc<Definition> {
+        let new = || Definition::new(self.partitions.clone(), self.settings.clone());
         let table = self.table.state().definition.clone();
-        let new = || {
-            Arc::new(Definition::new(
-                self.partitions.clone(),
-                self.settings.clone(),
-            ))
-        };
-        let table = table.unwrap_or_else(new);
+        table.unwrap_or_else(|| Arc::new(new()))
+    }
+
+    pub(super) fn convert(
+        &self,
+        input: Blob,
+        table: &Definition,
+        context: &Context,
+    ) -> Result<Conversion, Failure> {
         let origin = input.origin().expect("a loaded blob has an origin").clone();
         let mut source =
             (self.original.clone()).unwrap_or_else(|| Source::new(&origin, Given::new()));
         source.settings = overridden(&table.settings, &self.settings);
 
-        let (converted, settings) = source.convert(input, &table, context)?;
+        let (converted, settings) = source.convert(input, table, context)?;
         let folders = layout::folders_for(&self.name, &source.url, &table.partitions)
             .map_err(|why| Failure::from(why).permanent())?;
         if converted.rows > 0 && converted.columns.is_empty() {
@@ -118,7 +121,7 @@ impl Job {
     pub(super) async fn load_and_convert(&self, context: &Context) -> Result<Conversion, Failure> {
         let input = self.table.storage.load(&self.input, context).await?;
         let (job, context) = (self.clone(), context.clone());
-        compute(move || job.convert(input, &context)).await
+        compute(move || job.convert(input, &job.definition(), &context)).await
     }
 
     /// Takes steps until a commit has the source's rows, or marks it as held.

@@ -1,12 +1,12 @@
 //! The `parquet` stage, when its outputs are tables.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use penstock_lcs::{
     Blob, Config, Context, Failure, Item, Location, Message, Object, Stage, Storage,
 };
-use to_parquet::Settings;
+use to_parquet::{Columns, Settings};
 
 use super::change::Mark;
 use super::job::{Conversion, Job};
@@ -52,6 +52,8 @@ struct Entry {
     table: Arc<Table>,
     /// What this run has changed in it, if this run is making it.
     made: Mutex<Option<Widened>>,
+    /// The columns that the files converted for it need, and their proofs, if this run is making it.
+    needed: Mutex<(Columns, BTreeSet<String>)>,
     /// The partitions that its sources mostly have, while it does not exist.
     partitions: tokio::sync::Mutex<Option<Vec<String>>>,
 }
@@ -120,6 +122,7 @@ impl ToTable {
             Arc::new(Entry {
                 table: Table::new(root, self.storage.clone(), self.config.clone()),
                 made: Mutex::default(),
+                needed: Mutex::default(),
                 partitions: tokio::sync::Mutex::default(),
             })
         });
@@ -306,7 +309,19 @@ impl Stage for ToTable {
         (job, input): (Job, Blob),
         context: &Context,
     ) -> Result<(Job, Conversion), Failure> {
-        let conversion = job.convert(input, context)?;
+        let table = job.definition();
+        if !job.rules.may_make_text {
+            let conversion = job.convert(input, &table, context)?;
+            return Ok((job, conversion));
+        }
+        // Commits lag far behind. A file converted for the table as it is would soon be rewritten.
+        let entry = self.entry(job.table.root.clone());
+        let (columns, proofs) = lock(&entry.needed).clone();
+        let expected = table.widened_by(&columns, &proofs).map_or(table, Arc::new);
+        let conversion = job.convert(input, &expected, context)?;
+        let (columns, proofs) = &mut *lock(&entry.needed);
+        *columns = columns.widened_by(&conversion.offer.columns);
+        proofs.extend(conversion.offer.proofs.iter().cloned());
         Ok((job, conversion))
     }
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
-use penstock_lcs::{Config, Context};
+use penstock_lcs::{Config, Context, Stage};
 use serde_json::{Value, json};
 use stages::table::Task;
 
@@ -181,6 +181,22 @@ async fn the_run_that_makes_a_table_may_make_text_and_a_later_one_may_not() {
         &lake.process(&[]).building().why_not("3.csv").await,
         &["held"],
     );
+}
+
+#[tokio::test]
+async fn the_run_that_makes_a_table_converts_for_the_types_that_uncommitted_files_need() {
+    let (lake, context) = (Lake::default(), Context::default());
+    let run = lake.process(&[]).building();
+    lake.put("in/1.csv", "n,m\nfree,1\n").await;
+    lake.put("in/2.csv", "n,m\n2.50,2\n").await;
+    let first = source("1.csv", "1.csv");
+    let loaded = run.stage.load(&first, &context).await.unwrap();
+    let computed = run.stage.compute(&first, loaded, &context).unwrap();
+
+    run.take("2.csv").await.unwrap();
+    run.stage.save(&first, computed, &context).await.unwrap();
+    assert_eq!(lake.rows().await, ["m=1 n='free'", "m=2 n='2.50'"]);
+    assert_eq!(run.stage.take_made().remove(0).1.rewritten, 0);
 }
 
 #[tokio::test]
