@@ -154,6 +154,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, metavar="FOLDER")
     parser.add_argument("--cases", nargs="*", choices=CASES + MORE_CASES, default=CASES)
     parser.add_argument("--real", type=Path, action="append", default=[], help="a folder of files")
+    parser.add_argument("--real-table", type=Path, action="append", default=[], help="one feed's")
     parser.add_argument("--files", type=int, default=40, help="how many 5 MB files")
     parser.add_argument("--penstock", type=Path, default=HERE / "../../target/release/penstock")
     parser.add_argument("--generate-only", action="store_true")
@@ -163,7 +164,9 @@ def main() -> None:
 
     bench = Bench(options.penstock, options.folder)
     generated = {case: options.folder / f"{case}-{options.files}" for case in options.cases}
-    for case, source in ({str(real): real for real in options.real} | generated).items():
+    real = {f"files in {folder}": folder for folder in options.real}
+    tables = {f"table of {folder}": folder for folder in options.real_table}
+    for case, source in (real | tables | generated).items():
         if not source.exists():
             subprocess.run(script("generate.py", case, source, options.files), check=True)
         if not options.generate_only:

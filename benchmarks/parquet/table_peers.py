@@ -7,6 +7,7 @@ whole table in memory. The clock starts once the libraries are loaded.
 import os
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -34,11 +35,15 @@ def with_pyarrow(threads: int) -> Maker:
 
     def make(files: list[Path], target: Path, pool: ThreadPoolExecutor) -> None:
         tables = list(pool.map(lambda file: csv.read_csv(file, options), files))
-        schema = pa.schema(
-            (fields[0].name, wider({field.type for field in fields}))
-            for fields in zip(*(table.schema for table in tables), strict=True)
-        )
-        whole = pa.concat_tables(pool.map(lambda table: table.cast(schema), tables))
+        types = defaultdict(set)
+        for field in (field for table in tables for field in table.schema):
+            types[field.name].add(field.type)
+        widest = {name: wider(found) for name, found in types.items()}
+
+        def widen(table: pa.Table) -> pa.Table:
+            return table.cast(pa.schema((name, widest[name]) for name in table.column_names))
+
+        whole = pa.concat_tables(pool.map(widen, tables), promote_options="default")
         write_deltalake(target, whole, writer_properties=AS_PENSTOCK)
 
     return make
