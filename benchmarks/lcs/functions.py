@@ -104,7 +104,6 @@ def cold_start() -> None:
         "Python, boto3": (peer, sqs_event([])),
         "scaler": (RELEASE / "scaler", {"figures": FIGURES}),
         "lifecycle-hook": (RELEASE / "lifecycle-hook", sqs_event([HOOK_TEST])),
-        "stage-runner": (stage_runner, sqs_event([{"Event": "s3:TestEvent"}])),
     }
     compare("to the first reply, with no AWS call", cases, NOWHERE)
 

@@ -4,6 +4,7 @@ Every file must have an output. The values of the first and the last are compare
 """
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -17,9 +18,11 @@ def differing_columns(source: Path, output: Path) -> list[str]:
     if ".jsonl" in source.suffixes:
         given = duckdb.read_json(str(source), columns=types)
     else:
-        given = duckdb.read_csv(
-            str(source), all_varchar=True, header=True, names=list(types), strict_mode=False
+        read = partial(
+            duckdb.read_csv, str(source), all_varchar=True, header=True, strict_mode=False
         )
+        # A table has its own order of columns. Elsewhere, only the order matches a renamed one.
+        given = read() if set(read().columns) == set(types) else read(names=list(types))
         # Or DuckDB moves the casts into its reader, where a word such as NA fails them.
         given = given.project("concat(COLUMNS(*)) AS '\\0'")
 
