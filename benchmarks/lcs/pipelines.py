@@ -102,20 +102,17 @@ def slowdown() -> None:
 
 
 def targets() -> None:
-    def paced(percent: int, in_child: bool) -> tuple[str, Trace]:
+    def paced(percent: int, in_child: bool) -> None:
         flags = ["--cpu-target", str(percent / 100), *(["--exec"] if in_child else [])]
         trace = Trace.of(*RUNNERS["penstock"], WEATHER, *flags)
         shares = [window.cpu_percent for window in trace.windows(30, start=10)]
         name = f"{percent}%{', exec' if in_child else ''}"
         print(f"{name:10} every 30 s is from {min(shares):.1f}% to {max(shares):.1f}%", flush=True)
-        return name, trace
 
-    traces: dict[str, Trace] = {}
     # Runs that fit on the machine together share it.
     for together in [(30, 50), (70,)]:
         for in_child in [False, True]:
-            traces.update(ThreadPoolExecutor().map(paced, together, [in_child] * len(together)))
-    plot(dict(sorted(traces.items(), reverse=True)), SPELLS, "lcs-targets.svg")
+            list(ThreadPoolExecutor().map(paced, together, [in_child] * len(together)))
 
 
 def plot(traces: dict[str, Trace], spells: list[tuple[str, int]], file: str) -> None:
@@ -124,7 +121,7 @@ def plot(traces: dict[str, Trace], spells: list[tuple[str, int]], file: str) -> 
     for name, trace in traces.items():
         windows = trace.windows(2)[::2]
         axes.plot([w.end - 1 for w in windows], [w.cpu_percent for w in windows], label=name)
-    labels, start = {"slow": "IO ten times slower", "straggling": "1 load in 20 takes 5 s"}, 0
+    labels, start = {"slow": "IO ten times slower"}, 0
     for network, seconds in spells:
         if network in labels:
             axes.axvspan(start, start + seconds, color="0.92")

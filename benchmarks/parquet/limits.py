@@ -57,7 +57,9 @@ def main(penstock: str = "target/release/penstock") -> None:
         with tempfile.NamedTemporaryFile("w", suffix=f".{extension}") as file:
             file.writelines(pieces())
             file.flush()
-            command = [penstock, "schema", file.name]
+            # Or JSON with so many keys would be refused as a mistake.
+            flags = ["--records", "."] if extension == "json" else []
+            command = [penstock, "schema", file.name, *flags]
             process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
             _, status, usage = os.wait4(process.pid, 0)
         code = os.waitstatus_to_exitcode(status)

@@ -1,7 +1,8 @@
 //! Writes rows to Parquet a batch at a time, so that memory does not grow with the file.
 //!
 //! Values go straight into the form that they have in a page. The `parquet` crate would take them
-//! as Arrow arrays, copy them twice more, and keep a compressor for every column.
+//! as Arrow arrays, copy them twice more, and keep a compressor for every column. Its writing alone
+//! takes about as long as a whole conversion.
 
 mod batch;
 mod column;
