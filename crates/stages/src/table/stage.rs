@@ -320,7 +320,11 @@ impl Stage for ToTable {
         let expected = table.widened_by(&columns, &proofs).map_or(table, Arc::new);
         let conversion = job.convert(input, &expected, context)?;
         let (columns, proofs) = &mut *lock(&entry.needed);
-        *columns = columns.widened_by(&conversion.offer.columns);
+        let wider = columns.widened_by(&conversion.offer.columns);
+        // The table will refuse a file that takes it past its limits.
+        if wider.check_limits().is_ok() {
+            *columns = wider;
+        }
         proofs.extend(conversion.offer.proofs.iter().cloned());
         Ok((job, conversion))
     }
